@@ -1,0 +1,1 @@
+"""Airflow DAGs that call the pipeline steps."""

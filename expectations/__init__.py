@@ -1,0 +1,1 @@
+"""Great Expectations suites for the data, the randomisation and the list."""

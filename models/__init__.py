@@ -1,0 +1,1 @@
+"""Learners, metrics and simulation. Frames in, frames out."""

@@ -1,0 +1,1 @@
+"""Campaign files, sources, the steps of a run and the command line."""
