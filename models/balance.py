@@ -1,0 +1,128 @@
+"""Tests that arms were assigned as claimed. Each row of the trial is one randomised unit.
+
+Every statistic is a sum of x times (arm minus probability). It is divided by the larger of the
+variance that the design implies and the one observed: either alone stops too many sound
+experiments when an arm is small or a feature is rare.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special, stats
+
+from liftline.models.binning import quantile_bins
+from liftline.models.trial import CONTROL, Trial
+
+# Directions with less variance than this merely tell near-copies of a feature apart.
+MIN_EIGENVALUE = 0.01
+
+
+@dataclass(frozen=True)
+class Balance:
+    joint_p: float
+    feature_p: np.ndarray
+    """Per feature, times the number of tests. Not capped at 1, so that features can be ordered by it."""
+
+
+def planned_split_p(counts: Mapping[str, int], split: Mapping[str, float]) -> float:
+    """Exact binomial test of each arm's count against its planned share, corrected over arms."""
+    units = sum(counts.values())
+    p = [stats.binomtest(counts.get(arm, 0), units, share).pvalue for arm, share in split.items()]
+    return _corrected(min(p), len(p) if len(p) > 2 else 1)
+
+
+def logged_probability_p(units: Trial) -> float:
+    """Whether each arm came up as often as its logged probabilities say."""
+    p = [
+        _two_sided(residual.sum(), max(residual @ residual, variance.sum()))
+        for residual, variance in _assignment_residuals(units)
+    ]
+    return _corrected(min(p, default=1), len(p))
+
+
+def balance(units: Trial, features: np.ndarray) -> Balance:
+    """Whether any feature, or all of them together, predicts the arm."""
+    terms, owner = _terms(features, units.wave)
+    feature_p, joint_p, arms = np.ones(features.shape[1]), 1.0, 0
+    for residual, variance in _assignment_residuals(units) if len(owner) else ():
+        total = terms.T @ residual.astype(np.float32)
+        by_design, observed = _covariance(terms, np.sqrt(variance)), _covariance(terms, residual)
+        np.minimum.at(feature_p, owner, _two_sided(total, np.maximum(by_design.diagonal(), observed.diagonal())))
+        joint_p = min(joint_p, _joint_p(total, by_design, observed))
+        arms += 1
+    return Balance(_corrected(joint_p, arms), feature_p * max(len(owner) * arms, 1))
+
+
+def standardised_differences(units: Trial, features: np.ndarray) -> np.ndarray:
+    """Per feature, the largest gap between an arm and control in standard deviations. For display."""
+    gaps = np.zeros(features.shape[1])
+    size = units.cell_sums()
+    compared = size.sum(axis=1, keepdims=True) * (size[:, 1:] > 0) * (size[:, [CONTROL]] > 0)
+    for index, values in enumerate(features.T):
+        known = values[~np.isnan(values)]
+        if len(known) and known.min() < known.max():
+            means = units.cell_means(np.nan_to_num((values - known.mean()) / known.std()))
+            gap = ((means[:, 1:] - means[:, [CONTROL]]) * compared).sum(axis=0) / compared.sum(axis=0).clip(1)
+            gaps[index] = gap[np.abs(gap).argmax()]
+    return gaps
+
+
+def _assignment_residuals(units: Trial) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each arm: a value per unit with mean zero under sound assignment, and its variance."""
+    size = units.cell_sums()
+    arms_in_wave = np.count_nonzero(size, axis=1)[units.wave]
+    typical_inverse = units.cell_sums(1 / units.probability) / size.clip(1)
+    present = np.flatnonzero(size.sum(axis=0))
+    # The second of two arms would only mirror the first.
+    for arm in present[1:] if len(present) <= 2 else present:
+        got = units.arm == arm
+        tested = (size[units.wave, arm] > 0) & (arms_in_wave > 1)
+        chance = np.where(got, units.probability, 1 - units.probability)
+        # With three arms or more, a unit's chance of an arm that it did not get is unknown.
+        known = arms_in_wave == 2
+        residual = np.where(known, got - chance, (got / units.probability - 1) / arms_in_wave)
+        variance = np.where(known, chance * (1 - chance), (typical_inverse[units.wave, arm] - 1) / arms_in_wave**2)
+        yield residual * tested, variance * tested
+
+
+def _terms(features: np.ndarray, wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's rank, distance from the middle rank and blankness, centred within waves."""
+    terms, owner = [], []
+    wave_size = np.bincount(wave)
+    for index, values in enumerate(features.T):
+        blank = np.isnan(values)
+        bins = quantile_bins(values)
+        size = np.bincount(bins[~blank], minlength=bins.max() + 1)
+        rank = np.where(blank, 0, ((np.cumsum(size) - size / 2) / max(size.sum(), 1) - 0.5)[bins])
+        for term in [rank, blank, *([rank**2] if np.count_nonzero(size) > 2 else [])]:
+            centred = term - (np.bincount(wave, term) / wave_size)[wave]
+            if np.abs(centred).max() > 1e-9:
+                terms.append(centred.astype(np.float32))
+                owner.append(index)
+    return np.array(terms).T, np.array(owner, int)
+
+
+def _covariance(terms: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    scaled = terms * scale.astype(np.float32)[:, None]
+    return (scaled.T @ scaled).astype(float)
+
+
+def _joint_p(total: np.ndarray, by_design: np.ndarray, observed: np.ndarray) -> float:
+    scale = np.sqrt(by_design.diagonal()).clip(1e-12)
+    spread, directions = np.linalg.eigh(by_design / np.outer(scale, scale))
+    kept = spread > MIN_EIGENVALUE
+    if not kept.any():
+        return 1.0
+    whiten = directions[:, kept] / np.sqrt(spread[kept]) / scale[:, None]
+    observed_spread, rotate = np.linalg.eigh(whiten.T @ observed @ whiten)
+    statistic = np.sum((total @ whiten @ rotate) ** 2 / np.maximum(observed_spread, 1))
+    return float(special.chdtrc(kept.sum(), statistic))
+
+
+def _two_sided(total: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    return 2 * special.ndtr(-np.abs(total) / np.sqrt(np.maximum(variance, 1e-12)))
+
+
+def _corrected(p: float | np.ndarray, tests: int) -> float:
+    return min(float(p) * max(tests, 1), 1.0)

@@ -1,0 +1,38 @@
+"""Random draws that depend on who is drawn and never on row order, so a retry repeats them."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+from liftline.models.trial import CONTROL
+
+HELD_OUT_SHARE = 0.4
+
+
+def uniform_draw(keys: pd.Series, salt: str) -> np.ndarray:
+    """A number in [0, 1) for each key: the same for equal keys, independent between salts."""
+    hash_key = hashlib.sha256(salt.encode()).hexdigest()[:16]
+    hashes = pd.util.hash_array(keys.astype(str).to_numpy(object), hash_key=hash_key, categorize=False)
+    return (hashes >> np.uint64(11)) / 2.0**53
+
+
+def held_out(units: pd.Series, campaign: str) -> np.ndarray:
+    """Units kept from the model under evaluation.
+
+    They are the same in every run: a new split each week would be a new chance of a lucky one.
+    """
+    return uniform_draw(units, f"{campaign}/held-out") < HELD_OUT_SHARE
+
+
+def fold_of(units: pd.Series, campaign: str, folds: int) -> np.ndarray:
+    return (uniform_draw(units, f"{campaign}/fold") * folds).astype(int)
+
+
+def downsample_control(arm: np.ndarray, draw: np.ndarray, ratio: float) -> np.ndarray:
+    """Keep every treated row and at most `ratio` control rows for each, lowest `draw` first."""
+    control = np.flatnonzero(arm == CONTROL)
+    allowed = round(ratio * (len(arm) - len(control)))
+    keep = np.ones(len(arm), bool)
+    keep[control[np.argsort(draw[control], kind="stable")[allowed:]]] = False
+    return keep

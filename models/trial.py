@@ -1,0 +1,81 @@
+"""The rows of a randomised experiment, coded for arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+CONTROL = 0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One row per person and wave. `arm` indexes `arms`, whose first label is control.
+
+    `unit` is what was randomised, a person or a household, and keeps its code from wave to wave.
+    `probability` is the chance that the row had of the arm that it got.
+    """
+
+    arms: tuple[str, ...]
+    arm: np.ndarray
+    wave: np.ndarray
+    unit: np.ndarray
+    probability: np.ndarray
+    outcome: np.ndarray
+
+    @classmethod
+    def from_frame(cls, rows: pd.DataFrame, arms: Sequence[str]) -> Trial:
+        """Code a frame with the columns arm, wave, unit, probability and outcome."""
+        arm = pd.Index(arms).get_indexer(rows["arm"])
+        if (arm < 0).any():
+            raise ValueError(f"Rows have arms other than {list(arms)}.")
+        return cls(
+            arms=tuple(arms),
+            arm=arm,
+            wave=pd.factorize(rows["wave"])[0],
+            unit=pd.factorize(rows["unit"])[0],
+            probability=rows["probability"].to_numpy(float),
+            outcome=rows["outcome"].to_numpy(float),
+        )
+
+    def __len__(self) -> int:
+        return len(self.arm)
+
+    def take(self, rows: np.ndarray) -> Trial:
+        return replace(
+            self,
+            arm=self.arm[rows],
+            wave=np.unique(self.wave[rows], return_inverse=True)[1],
+            unit=self.unit[rows],
+            probability=self.probability[rows],
+            outcome=self.outcome[rows],
+        )
+
+    @property
+    def is_binary(self) -> bool:
+        return bool(((self.outcome == 0) | (self.outcome == 1)).all())
+
+    def cell_sums(self, values: np.ndarray | None = None) -> np.ndarray:
+        """Sum `values`, or count rows, into a table of waves by arms."""
+        shape = (self.wave.max(initial=-1) + 1, len(self.arms))
+        cell = self.wave * shape[1] + self.arm
+        return np.bincount(cell, values, minlength=shape[0] * shape[1]).reshape(shape)
+
+    def cell_means(self, values: np.ndarray) -> np.ndarray:
+        """What each wave would average had everyone got each arm; 0 for an arm that it lacks."""
+        return self.cell_sums(self.weight * values) / self.cell_sums().sum(axis=1, keepdims=True)
+
+    @cached_property
+    def weight(self) -> np.ndarray:
+        """Inverse probabilities, scaled so that each arm stands for its whole wave."""
+        inverse = 1 / self.probability
+        wave_size = np.bincount(self.wave)[self.wave]
+        return inverse * wave_size / self.cell_sums(inverse)[self.wave, self.arm]
+
+
+def control_first(labels: pd.Series, control: str) -> list[str]:
+    return [control, *sorted(set(labels.unique()) - {control})]
