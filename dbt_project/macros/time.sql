@@ -1,0 +1,17 @@
+{# Times are UTC timestamps, so a day is always 24 hours. #}
+
+{% macro add_days(time, days) -%}
+    {{ adapter.dispatch('add_days', 'liftline')(time, days) }}
+{%- endmacro %}
+
+{% macro duckdb__add_days(time, days) -%}
+    ({{ time }} + to_days(cast({{ days }} as integer)))
+{%- endmacro %}
+
+{% macro days_between(earlier, later) -%}
+    {{ adapter.dispatch('days_between', 'liftline')(earlier, later) }}
+{%- endmacro %}
+
+{% macro duckdb__days_between(earlier, later) -%}
+    ((epoch_us({{ later }}) - epoch_us({{ earlier }})) / 86400e6)
+{%- endmacro %}

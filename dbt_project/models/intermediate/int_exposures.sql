@@ -1,0 +1,26 @@
+-- One row per person and wave, with its label window and the wave in which its arm was drawn.
+-- A standing holdout is one randomisation, so its later waves look back to the first.
+with drawn as (
+    select
+        *,
+        coalesce(
+            max(case when not is_standing then wave_number end) over person_so_far,
+            min(wave_number) over person_so_far
+        ) as drawn_in_wave,
+        lead(exposed_at) over (partition by person_id order by wave_number) as next_exposed_at
+    from {{ ref('int_assignments') }}
+    inner join {{ ref('int_standing_waves') }} using (wave)
+    window person_so_far as (partition by person_id order by wave_number)
+)
+
+select
+    row_number() over (order by drawn.wave_number, drawn.person_id) as exposure_id,
+    drawn.*,
+    first_draw.exposed_at as features_at,
+    first_draw.record_id as features_record_id,
+    {{ add_days('drawn.exposed_at', 'window_days') }} as window_end,
+    coalesce({{ add_days('drawn.exposed_at', 'window_days') }} > cutoff, false) as is_open
+from drawn
+inner join {{ ref('int_assignments') }} as first_draw
+    on drawn.person_id = first_draw.person_id and drawn.drawn_in_wave = first_draw.wave_number
+cross join {{ source('raw', 'settings') }}

@@ -1,0 +1,29 @@
+-- One row per one-hot column: each category's commonest levels in the experiment, and "other".
+with counted as (
+    select
+        attribute_id,
+        lower(level) as level_key,
+        min(level) as level,
+        count(*) as records,
+        row_number() over (partition by attribute_id order by count(*) desc, lower(level)) as position
+    from {{ source('raw', 'categories') }}
+    where record_id in (select record_id from {{ ref('int_exposures') }})
+    group by attribute_id, lower(level)
+),
+
+kept as (
+    select attribute_id, level_key, level
+    from counted
+    cross join {{ source('raw', 'settings') }}
+    -- A rarer level teaches nothing, and may be somebody's name or address.
+    where position <= max_levels and records >= 5 and level_key <> 'other'
+
+    union all
+
+    select attribute_id, 'other', 'other'
+    from {{ source('raw', 'attributes') }}
+    where kind = 'category'
+)
+
+select row_number() over (order by attribute_id, level_key) as item_id, *
+from kept

@@ -1,0 +1,43 @@
+-- One row per snapshot and type of election held strictly before it. Item 0 covers all types.
+with votes as (
+    select person_id, election_at, election_type, voted from {{ ref('stg_votes') }}
+
+    union all
+
+    select person_id, election_at, '', max(voted) from {{ ref('stg_votes') }} group by person_id, election_at
+),
+
+elections as (
+    select
+        election_at,
+        election_type,
+        dense_rank() over (order by election_type) - 1 as item_id,
+        row_number() over (partition by election_type order by election_at) as ordinal,
+        lead(election_at) over (partition by election_type order by election_at) as next_election_at
+    from votes
+    group by election_at, election_type
+),
+
+cast_before as (
+    select snapshot_id, item_id, count(*) as votes, max(ordinal) as last_ordinal, max(election_at) as last_vote_at
+    from {{ ref('int_snapshots') }}
+    inner join votes using (person_id)
+    inner join elections using (election_at, election_type)
+    where voted and election_at < features_at
+    group by snapshot_id, item_id
+)
+
+select
+    snapshot_id,
+    item_id,
+    election_type,
+    is_audience,
+    coalesce(votes, 0) as votes,
+    coalesce(votes, 0) / ordinal as turnout,
+    ordinal - last_ordinal as elections_since_last_vote,
+    {{ days_between('last_vote_at', 'features_at') }} as days_since_last_vote
+from {{ ref('int_snapshots') }}
+-- The latest election of each type, whose ordinal is the number held so far.
+inner join elections
+    on election_at < features_at and features_at <= coalesce(next_election_at, features_at)
+left join cast_before using (snapshot_id, item_id)

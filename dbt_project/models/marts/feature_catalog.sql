@@ -1,0 +1,45 @@
+-- One row per feature: its name, the column or history it comes from, and how it is measured.
+with behaviour_measures as (
+    select 'recency_days' as measure, false as needs_value
+    {%- for days in behaviour_windows() %}
+    union all select 'count_{{ days }}d', false
+    union all select 'value_{{ days }}d', true
+    {%- endfor %}
+),
+
+voting_measures as (
+    select 'votes' as measure
+    union all select 'turnout'
+    union all select 'elections_since_last_vote'
+    union all select 'days_since_last_vote'
+),
+
+entries as (
+    select 'attribute' as family, attribute_id as item_id, kind as measure, name as origin, name
+    from {{ source('raw', 'attributes') }}
+    where kind <> 'category'
+
+    union all
+
+    select 'category', item_id, 'one_hot', name, concat(name, '=', level)
+    from {{ ref('int_levels') }}
+    inner join {{ source('raw', 'attributes') }} using (attribute_id)
+
+    union all
+
+    select 'behaviour', item_id, measure, origin, concat(origin, '_', measure)
+    from (
+        select *, case when stream = 'contact' then concat('sent_', activity) else activity end as origin
+        from {{ ref('int_activities') }}
+    ) as activities
+    inner join behaviour_measures on has_value or not needs_value
+
+    union all
+
+    select 'voting', item_id, measure, 'votes', concat(coalesce(nullif(election_type, ''), 'all'), '_', measure)
+    from (select distinct item_id, election_type from {{ ref('int_voting') }} where not is_audience) as types
+    cross join voting_measures
+)
+
+select row_number() over (order by family, item_id, measure) as feature_id, *
+from entries

@@ -1,0 +1,18 @@
+sources:
+  - name: raw
+    description: What the ingest step wrote. Ids are text and times are UTC.
+    tables:
+      - name: settings
+        description: One row of the campaign's settings and the run's cut-off.
+      - name: exposures
+        description: One row per logged exposure before as-of, or per row of a table.
+      - name: records
+        description: One row per described person, with a column attribute_N for each number or date.
+      - name: categories
+        description: One row per record and categorical attribute that is not blank.
+      - name: attributes
+        description: One row per undated column that is a feature.
+      - name: events
+      - name: outcome_events
+      - name: votes
+      - name: suppressed
