@@ -1,0 +1,114 @@
+"""The figures that the randomisation suite judges, computed on randomised units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from liftline.expectations.randomisation import FALSE_ALARM_RATE
+from liftline.models.balance import balance, logged_probability_p, planned_split_p
+from liftline.models.trial import Trial
+
+MOST_SUSPECTS = 6
+
+
+@dataclass(frozen=True)
+class Design:
+    arms: Sequence[str]
+    split: Mapping[str, float] | None
+    probabilities_logged: bool
+
+
+def wave_statistics(
+    subject: str, rows: pd.DataFrame, features: np.ndarray, names: Sequence[str], design: Design
+) -> dict[str, Any]:
+    """Test one wave, or several together.
+
+    `rows` has wave_number, drawn_in_wave, unit, arm, in_two_arms, probability and outcome, and
+    `features` a line for each of them whose outcome is known. `names` may repeat.
+    """
+    units = randomised_units(rows)
+    drawn = units[units["probability"] < 1]
+    # A wave of one arm has no drawn units, but it does break a planned split.
+    counts = (drawn if len(drawn) else units)["arm"].value_counts().sort_index()
+    ratio_p, missing_p, feature_p, joint_p = 1.0, 1.0, np.ones(len(names)), 1.0
+    if design.split and not design.probabilities_logged:
+        ratio_p = planned_split_p(counts.to_dict(), design.split)
+    if len(drawn):
+        trial = as_trial(drawn, design)
+        if design.probabilities_logged:
+            ratio_p = logged_probability_p(trial)
+        missing_p = balance(trial, drawn[["missing"]].to_numpy(np.float32)).feature_p[0]
+    trial, unit_features = measured_units(rows, features, design)
+    if len(trial):
+        tested = balance(trial, unit_features)
+        feature_p, joint_p = tested.feature_p, tested.joint_p
+
+    return {
+        "subject": subject,
+        "in_two_arms": int(units["in_two_arms"].sum()),
+        "share_in_two_arms": float(units["in_two_arms"].mean()),
+        "ratio_p": ratio_p,
+        "shares": _percentages(counts / counts.sum()),
+        "planned": "the logged probability of the arm that each person got"
+        if design.probabilities_logged
+        else f"the planned split of {_percentages(design.split or {})}",
+        "missing_p": float(missing_p),
+        "missing": _percentages(drawn.groupby("arm")["missing"].mean()),
+        "feature_p": float(feature_p.min(initial=1)),
+        "joint_p": joint_p,
+        "suspects": _suspects(feature_p, names),
+    }
+
+
+def randomised_units(rows: pd.DataFrame) -> pd.DataFrame:
+    """One row per unit and draw, indexed by the number of its group in `_by_unit`."""
+    grouped = _by_unit(rows.assign(missing=rows["outcome"].isna(), code=pd.factorize(rows["arm"])[0]))
+    units = grouped.agg(
+        arm=("arm", "first"),
+        drawn_in_wave=("drawn_in_wave", "min"),
+        probability=("probability", "max"),
+        missing=("missing", "mean"),
+        in_two_arms=("in_two_arms", "any"),
+    ).reset_index()
+    units["in_two_arms"] |= (grouped["code"].min() != grouped["code"].max()).to_numpy()
+    # A standing holdout repeats one draw, which counts once.
+    return units.drop_duplicates(["unit", "drawn_in_wave"])
+
+
+def measured_units(rows: pd.DataFrame, features: np.ndarray, design: Design) -> tuple[Trial, np.ndarray]:
+    """The drawn units whose outcome is known, each with its members' average features."""
+    known = rows[rows["outcome"].notna()]
+    units, group = randomised_units(known), _by_unit(known).ngroup().to_numpy()
+    if group.max(initial=-1) + 1 < len(known):
+        features = pd.DataFrame(features).groupby(group).mean().to_numpy(np.float32)
+    units = units[units["probability"] < 1]
+    return as_trial(units, design), np.asfortranarray(features[units.index])
+
+
+def as_trial(units: pd.DataFrame, design: Design) -> Trial:
+    draw = units.groupby(["wave_number", "drawn_in_wave"]).ngroup()
+    frame = units.assign(wave=draw, outcome=0.0)
+    if not design.probabilities_logged:
+        sizes = [frame.groupby(by)["arm"].transform("size") for by in (["wave", "arm"], "wave")]
+        frame["probability"] = sizes[0] / sizes[1]
+    return Trial.from_frame(frame, design.arms)
+
+
+def _by_unit(rows: pd.DataFrame) -> Any:
+    return rows.groupby(["wave_number", "unit"], sort=False)
+
+
+def _percentages(shares: Mapping[str, float] | pd.Series) -> str:
+    return ", ".join(f"{arm} {share:.1%}" for arm, share in shares.items())
+
+
+def _suspects(feature_p: np.ndarray, names: Sequence[str]) -> str:
+    """The features that failed, worst first; if none did, the three that came closest."""
+    order = np.argsort(feature_p, kind="stable")
+    failed = order[feature_p[order] < FALSE_ALARM_RATE]
+    worst = list(dict.fromkeys(names[index] for index in (failed if len(failed) else order[:3])))
+    more = f" and {len(worst) - MOST_SUSPECTS} more" if len(worst) > MOST_SUSPECTS else ""
+    return ", ".join(f"'{name}'" for name in worst[:MOST_SUSPECTS]) + more

@@ -1,0 +1,222 @@
+"""The campaign file as typed models. Importing this loads no data or ML library."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from ruamel.yaml import YAML, YAMLError
+
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.wording import choices
+
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+# Refused by name, because running without them would silently overspend or misjudge.
+NOT_AVAILABLE = {
+    "Sources": {"surveys"},
+    "Events": {"attributes"},
+    "Experiment": {"control_is"},
+    "Policy": {"value", "costs", "budget", "max_targets"},
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key in NOT_AVAILABLE.get(cls.__name__, ()):
+                raise ValueError(f"'{key}' is not available in this version. Remove it.")
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {choices(str(key), cls.model_fields)}")
+        return {key: value for key, value in given.items() if value not in ("", "null", "~")}
+
+
+class Source(Section):
+    path: str
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    decimal: Literal[".", ","] = "."
+    time_format: str | None = None
+
+
+class People(Source):
+    id: str
+
+
+class Audience(Source):
+    id: str | None = None
+
+
+class Table(Audience):
+    arm: str
+    wave: str | None = None
+    probability: str | None = None
+
+
+class Exposures(People):
+    time: str
+    arm: str
+    wave: str | None = None
+    probability: str | None = None
+
+
+class Events(People):
+    time: str
+    type: str
+    value: str | None = None
+    complete_until: str | None = None
+
+
+class Votes(People):
+    time: str
+    type: str
+    voted: str | None = None
+
+
+class Sources(Section):
+    people: People | None = None
+    exposures: Exposures | None = None
+    events: Events | None = None
+    votes: Votes | None = None
+    table: Table | None = None
+    audience: Audience | None = None
+    suppress: People | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if bool(self.table) == bool(self.exposures):
+            raise ValueError("give either 'exposures' (logs) or 'table' (a row per person), not both or neither.")
+        if self.table and (self.people or self.events or self.votes):
+            raise ValueError("'people', 'events' and 'votes' go with 'exposures'. With 'table', use 'audience'.")
+        if self.exposures and self.audience:
+            raise ValueError("'audience' goes with 'table'. With 'exposures', the audience is 'people'.")
+        listed = self.audience or self.table
+        if self.suppress and listed and not listed.id:
+            raise ValueError("'suppress' needs ids to match: name the 'id' column of the people to be scored.")
+        return self
+
+    @property
+    def assignments(self) -> Table | Exposures:
+        """The source that says who got which arm."""
+        source = self.table or self.exposures
+        assert source
+        return source
+
+
+class Experiment(Section):
+    control: str
+    split: dict[str, Annotated[float, Field(gt=0, lt=1)]] | None = None
+    cluster: str | None = None
+    wave_every: Literal["day", "week", "month"] = "day"
+    exclude_waves: Names = []
+
+    @model_validator(mode="after")
+    def _split_adds_up(self) -> Self:
+        # Loose enough for thirds written as 0.33.
+        if self.split and not math.isclose(sum(self.split.values()), 1, abs_tol=0.011):
+            raise ValueError(f"the shares in 'split' add up to {sum(self.split.values()):g}. Make them add up to 1.")
+        return self
+
+
+class Outcome(Section):
+    events: Names = []
+    column: str | None = None
+    measure: Literal["any", "count", "sum"] = "any"
+    window_days: int = Field(7, ge=1, le=3650)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.events) == bool(self.column):
+            raise ValueError("give either 'events' or 'column', not both or neither.")
+        if self.column and self.measure != "any":
+            raise ValueError("'measure' goes with 'events'. A 'column' is used as it is.")
+        return self
+
+
+class Features(Section):
+    include: Names | None = None
+    exclude: Names = []
+    allow: Names = []
+    categorical: Names = []
+    max_levels: int = Field(30, ge=1, le=500)
+    max_event_types: int = Field(30, ge=1, le=200)
+
+
+class Model(Section):
+    learner: Literal["one_model"] = "one_model"
+    control_ratio: float = Field(4, ge=1)
+
+
+class Policy(Section):
+    holdout: float = 0
+    explore: float = 0
+
+    @model_validator(mode="after")
+    def _no_draws(self) -> Self:
+        if self.holdout or self.explore:
+            raise ValueError("'holdout' and 'explore' can only be 0 in this version: lists are not randomised.")
+        return self
+
+
+class Publish(Section):
+    formats: list[Literal["csv"]] = ["csv"]
+    valid_days: int = Field(7, ge=1, le=3650)
+
+
+class Campaign(Section):
+    name: str
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    schedule: str | None = None
+    max_staleness_days: float = Field(3, ge=0)
+    sources: Sources
+    experiment: Experiment
+    outcome: Outcome
+    features: Features = Features()
+    model: Model = Model()
+    policy: Policy = Policy()
+    publish: Publish = Publish()
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        sources = self.sources
+        if not (self.name[0].isalnum() and self.name.translate(str.maketrans("-_.", "aaa")).isalnum()):
+            raise ValueError("'name' names a folder and a DAG: use only letters, digits, '-', '_' and '.'.")
+        if self.outcome.events and not sources.events:
+            raise ValueError("outcome.events needs sources.events. For an outcome in a column, use outcome.column.")
+        if self.outcome.measure == "sum" and sources.events and not sources.events.value:
+            raise ValueError("outcome.measure 'sum' needs sources.events.value, the column to add up.")
+        if self.experiment.cluster and not (sources.people or sources.table):
+            raise ValueError("experiment.cluster names a column of sources.people. Add that source.")
+        return self
+
+
+def load_campaign(path: Path) -> Campaign:
+    try:
+        # The base loader keeps every value as text, so `control: No` is not a boolean.
+        return Campaign.model_validate(YAML(typ="base").load(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"Cannot read the campaign file {path}: {error.strerror}. Check the path.") from error
+    except YAMLError as error:
+        problem = str(error).partition("To suppress")[0].strip()
+        raise InputError(f"{path} is not valid YAML. Correct this: {problem}") from error
+    except ValidationError as error:
+        raise InputError(f"{path}: " + " ".join(map(_sentence, error.errors()))) from error
+
+
+def _sentence(problem: Any) -> str:
+    where = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "missing":
+        return f"'{where}' is missing. Add it."
+    if problem["type"] == "model_type":
+        return f"{where or 'the file'} must hold keys with values, as in 'key: value'."
+    if problem["type"] == "value_error":
+        return f"{where}: {problem['ctx']['error']}".removeprefix(": ")
+    return f"{where}: {problem['msg']}, but it is {problem['input']!r}."

@@ -1,0 +1,44 @@
+"""DuckDB connections, and quoting for the little SQL that Python writes."""
+
+import glob
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+
+
+@contextmanager
+def connect(database: Path | str = ":memory:", spill_under: Path | None = None) -> Iterator[Connection]:
+    """A connection that works in UTC and never downloads an extension."""
+    with (
+        tempfile.TemporaryDirectory(prefix=".partial-", dir=spill_under) as spill,
+        duckdb.connect(database, config={"autoinstall_known_extensions": False, "temp_directory": spill}) as con,
+    ):
+        con.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        yield con
+
+
+def literal(text: object) -> str:
+    return "null" if text is None else "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def file_literal(path: Path) -> str:
+    """DuckDB reads every path as a pattern, so a folder such as `data [old]` needs escaping."""
+    return literal(glob.escape(str(path)))
+
+
+def read_parquet(path: Path) -> str:
+    return f"read_parquet({file_literal(path)}, hive_partitioning = false)"
+
+
+def first_row(con: Connection, query: str) -> tuple[Any, ...]:
+    return con.execute(query).fetchall()[0]

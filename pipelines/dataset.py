@@ -1,0 +1,52 @@
+"""Reads what the build step wrote into the arrays that the models take."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from liftline.models.trial import Trial
+from liftline.pipelines.catalog import Feature
+from liftline.pipelines.files import replacing
+from liftline.pipelines.run import Run
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows that passed validation."""
+
+    rows: pd.DataFrame
+    trial: Trial
+
+
+def read_catalog(run: Run) -> list[Feature]:
+    return [Feature(**feature) for feature in run.details("features")]
+
+
+def read_frame(run: Run, name: str) -> pd.DataFrame:
+    return pq.ParquetFile(run.work / f"{name}.parquet").read().to_pandas()
+
+
+def write_frame(run: Run, name: str, frame: pd.DataFrame) -> None:
+    with replacing(run.work / f"{name}.parquet") as scratch:
+        frame.to_parquet(scratch, index=False)
+
+
+def read_dataset(run: Run) -> Dataset:
+    rows = read_frame(run, "valid")
+    return Dataset(rows, Trial.from_frame(rows.assign(wave=rows["draw"]), run.record.arms))
+
+
+def read_features(run: Run) -> np.ndarray:
+    """The features of training.parquet. A row's place here is its `training_row`."""
+    return as_matrix(pq.ParquetFile(run.dir / "training.parquet").read(), read_catalog(run))
+
+
+def as_matrix(table: pa.Table | pa.RecordBatch, catalog: list[Feature]) -> np.ndarray:
+    matrix = np.empty((table.num_rows, len(catalog)), np.float32, order="F")
+    largest = np.finfo(np.float32).max
+    for position, feature in enumerate(catalog):
+        matrix[:, position] = table[feature.name].to_numpy(zero_copy_only=False).astype(float).clip(-largest, largest)
+    return matrix

@@ -1,0 +1,71 @@
+"""The contents of run.json."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from liftline.models.estimate import Interval
+
+SCHEMA_VERSION = 1
+
+Status = Literal["running", "checked", "published", "backfill", "held", "rejected", "failed"]
+
+
+class InputFile(BaseModel):
+    source: str
+    path: str
+    bytes: int
+    sha256: str
+
+
+class Wave(BaseModel):
+    wave: str
+    people: dict[str, int]
+    """Per arm, whether or not the outcome is known."""
+    waiting: int
+    overlapping: int
+    """Rows whose window holds the same person's next exposure."""
+    standing: bool
+    used: bool = False
+    note: str = ""
+
+
+class RunRecord(BaseModel):
+    schema_version: int = SCHEMA_VERSION
+    campaign: str
+    run_id: str
+    dir: str
+    started_at: datetime
+    status: Status = "running"
+    reason: str = ""
+    requested_as_of: datetime | None = None
+    as_of: datetime | None = None
+    cutoff: datetime | None = None
+    log_end: datetime | None = None
+    valid_until: datetime | None = None
+    control: str | None = None
+    arms: list[str] = []
+    """Control, then the arms with enough outcomes to be judged."""
+    arms_left_out: dict[str, str] = {}
+    binary_outcome: bool = True
+    effects: dict[str, Interval] = {}
+    qini: Interval | None = None
+    auuc: Interval | None = None
+    qini_normalised: float | None = None
+    auuc_normalised: float | None = None
+    ranking_proven: bool = False
+    rule: Literal["targeted", "everyone", "hold"] | None = None
+    best_arm: str | None = None
+    gain: Interval | None = None
+    """What the rule gained over sending nothing, per person in the experiment."""
+    targets: int = 0
+    waves: list[Wave] = []
+    counts: dict[str, int] = {}
+    notes: list[str] = []
+    seconds: dict[str, float] = {}
+    inputs: list[InputFile] = []
+    versions: dict[str, str] = {}
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"

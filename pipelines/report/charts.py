@@ -1,0 +1,67 @@
+"""Pixel positions for the report's charts. The template draws them as SVG."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+LEFT, RIGHT, TOP, BOTTOM = 56, 440, 12, 220
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A vertical axis with round ticks, which always includes 0."""
+
+    ticks: list[float]
+
+    @classmethod
+    def covering(cls, values: list[float]) -> "Axis":
+        low, high = min(*values, 0), max(*values, 0)
+        rough = (high - low) / 5 or 1
+        power = 10 ** math.floor(math.log10(rough))
+        step = next(power * multiple for multiple in (1, 2, 5, 10) if power * multiple >= rough)
+        first = math.floor(low / step)
+        return cls([step * n for n in range(first, max(math.ceil(high / step), first + 1) + 1)])
+
+    def y(self, value: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 1)
+
+    def frame(self, x_labels: dict[float, str]) -> dict[str, Any]:
+        return {
+            "left": LEFT,
+            "right": RIGHT,
+            "zero": self.y(0),
+            "y_ticks": [(self.y(tick), f"{tick:,.6g}") for tick in self.ticks],
+            "x_ticks": [(_x(share), label) for share, label in x_labels.items()],
+        }
+
+
+def curve_chart(curve: list[dict[str, Any]], measure: str, scale: float) -> dict[str, Any]:
+    lines = {
+        bound: [(0.0, 0.0), *((point["share"], scale * point[measure][bound]) for point in curve)]
+        for bound in ("estimate", "low", "high")
+    }
+    axis = Axis.covering([value for line in lines.values() for _, value in line])
+
+    def path(points: list[tuple[float, float]]) -> str:
+        return " ".join(f"{_x(share)},{axis.y(value)}" for share, value in points)
+
+    return axis.frame({n / 5: f"{n / 5:.0%}" for n in range(6)}) | {
+        "line": path(lines["estimate"]),
+        "band": path(lines["high"] + lines["low"][::-1]),
+        "random": path([lines["estimate"][0], lines["estimate"][-1]]),
+    }
+
+
+def decile_chart(deciles: list[dict[str, Any]], scale: float) -> dict[str, Any]:
+    marks = {(row["decile"] - 0.5) / 10: row["uplift"] | {"predicted": row["predicted"]} for row in deciles}
+    axis = Axis.covering([scale * value for mark in marks.values() for value in mark.values()])
+    return axis.frame({share: str(decile) for decile, share in enumerate(marks, 1)}) | {
+        "marks": [
+            {"x": _x(share)} | {name: axis.y(scale * value) for name, value in mark.items()}
+            for share, mark in marks.items()
+        ]
+    }
+
+
+def _x(share: float) -> float:
+    return round(LEFT + (RIGHT - LEFT) * share, 1)

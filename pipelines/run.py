@@ -1,0 +1,102 @@
+"""A run's folder: what lies where, and its record."""
+
+from __future__ import annotations
+
+import json
+import platform
+import secrets
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from liftline.pipelines.clock import parse_as_of
+from liftline.pipelines.config import Campaign, load_campaign
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.files import write_text
+from liftline.pipelines.record import SCHEMA_VERSION, RunRecord
+
+LIBRARIES = ("liftline", "dbt-core", "duckdb", "great-expectations", "numpy", "pandas", "scikit-learn")
+
+
+@dataclass
+class Run:
+    """One run, in out/<name>/runs/<run id>/ beside the campaign file."""
+
+    dir: Path
+    campaign: Campaign
+    record: RunRecord
+    _step: tuple[str, float] | None = None
+
+    @classmethod
+    def start(cls, campaign_file: Path, as_of: str | None = None, run_id: str | None = None) -> Run:
+        campaign = load_campaign(campaign_file)
+        now = datetime.now(UTC)
+        run_id = run_id or f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+        folder = campaign_folder(campaign_file, campaign) / "runs" / run_id
+        record = RunRecord(
+            campaign=campaign.name,
+            run_id=run_id,
+            dir=str(folder),
+            started_at=now,
+            requested_as_of=parse_as_of(as_of, campaign.timezone),
+            versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+        )
+        run = cls(folder, campaign, record)
+        # Later steps read this copy, so editing the campaign file cannot change a run halfway.
+        write_text(folder / "campaign.json", campaign.model_dump_json(indent=2))
+        run.save()
+        return run
+
+    @classmethod
+    def open(cls, folder: Path) -> Run:
+        campaign = Campaign.model_validate_json((folder / "campaign.json").read_bytes())
+        return cls(folder, campaign, read_record(folder))
+
+    def begin(self, step: str) -> None:
+        self._step = step, time.perf_counter()
+        self.record.status, self.record.reason = "running", ""
+        self.save()
+
+    def save(self, folder: Path | None = None) -> None:
+        """Write run.json, with the time that the current step has taken so far."""
+        if self._step:
+            step, started = self._step
+            self.record.seconds[step] = round(time.perf_counter() - started, 3)
+        write_text((folder or self.dir) / "run.json", self.record.to_json())
+
+    @property
+    def out(self) -> Path:
+        """out/<name>/, which all the campaign's runs share."""
+        return self.dir.parents[1]
+
+    @property
+    def home(self) -> Path:
+        """The campaign file's folder, which its paths are relative to."""
+        return self.dir.parents[3]
+
+    @property
+    def work(self) -> Path:
+        """Files that only pass between steps."""
+        return self.dir / "work"
+
+    def write_details(self, name: str, details: Any) -> None:
+        write_text(self.dir / "details" / f"{name}.json", json.dumps(details, indent=1))
+
+    def details(self, name: str) -> Any:
+        """What a step found beyond run.json, or None if the run did not get that far."""
+        path = self.dir / "details" / f"{name}.json"
+        return json.loads(path.read_bytes()) if path.exists() else None
+
+
+def campaign_folder(campaign_file: Path, campaign: Campaign) -> Path:
+    return campaign_file.absolute().parent.resolve() / "out" / campaign.name
+
+
+def read_record(folder: Path) -> RunRecord:
+    stored = json.loads((folder / "run.json").read_bytes())
+    if stored["schema_version"] > SCHEMA_VERSION:
+        raise InputError(f"{folder} was written by a newer Liftline. Upgrade before using this folder.")
+    return RunRecord.model_validate(stored)

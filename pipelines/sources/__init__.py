@@ -1,0 +1,1 @@
+"""From the files that a campaign names to typed tables."""

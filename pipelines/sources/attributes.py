@@ -1,0 +1,114 @@
+"""The undated columns of people, tables and audiences: which are features, and of what kind."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from liftline.pipelines.config import Features, Source
+from liftline.pipelines.database import Connection, first_row, literal
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.sources import casts
+from liftline.pipelines.sources.loading import Field, OpenSource
+from liftline.pipelines.sources.opening import Column, column_key
+from liftline.pipelines.wording import choices
+
+Kind = Literal["number", "date", "category"]
+
+# With fewer distinct values than this, a column of numbers and words ("1", "2", "3+") is a category.
+MANY_VALUES = 30
+LOOKS_LIKE_NUMBER = literal(r"[-+(]?[$€£]? ?\d[\d.,' ]*\)? ?[%$€£]?")
+LOOKS_LIKE_DATE = literal(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?")
+
+
+@dataclass(frozen=True)
+class Attribute:
+    id: int
+    name: str
+    kind: Kind = "number"
+
+    @property
+    def column(self) -> str:
+        """Tables use this name, so that the user's own never has to be SQL."""
+        return f"attribute_{self.id}"
+
+
+def choose_attributes(sources: list[OpenSource], features: Features) -> list[Attribute]:
+    """Add the feature columns that all `sources` share to their fields."""
+    columns = [{key: c.name for file in source.files for key, c in file.columns.items()} for source in sources]
+    known = {key: name for source in reversed(columns) for key, name in source.items()}
+    for setting in ("include", "exclude", "categorical"):
+        for name in getattr(features, setting) or []:
+            # A misspelt exclusion would leave a leak or a contact detail in the model.
+            if known and column_key(name) not in known:
+                raise InputError(
+                    f"features.{setting} names '{name}', which is no column. {choices(name, known.values())}"
+                )
+    if not sources:
+        return []
+    shared = set.intersection(*map(set, columns))
+    shared -= _keys(field.column for source in sources for field in source.fields.values())
+    shared -= _keys(features.exclude)
+    if features.include is not None:
+        shared &= _keys(features.include)
+
+    attributes = [Attribute(number, known[key]) for number, key in enumerate(sorted(shared), 1)]
+    for source in sources:
+        for attribute in attributes:
+            setting = f"another file of sources.{source.name}"
+            stored = [file.column(attribute.name, setting) for file in source.files]
+            if all(map(casts.is_numeric, stored)) and column_key(attribute.name) not in _keys(features.categorical):
+                source.fields[attribute.column] = Field(attribute.name, setting, casts.number, "double")
+            else:
+                source.fields[attribute.column] = Field(attribute.name, setting, casts.text)
+    return attributes
+
+
+def with_kind(con: Connection, table: str, source: OpenSource, attribute: Attribute, features: Features) -> Attribute:
+    """Decide the kind from every value of the column in `table`."""
+    if source.fields[attribute.column].type == "double":
+        return attribute
+    if column_key(attribute.name) in _keys(features.categorical):
+        return Attribute(attribute.id, attribute.name, "category")
+    number = f"coalesce({casts.try_number('value', source.source)}, {casts.try_flag('value')})"
+    date = casts.try_time("value", source.source)
+    values, numbers, dates, codes, number_like, date_like, odd_number, odd_date = first_row(
+        con,
+        rf"""
+        select count(*), count({number}), count({date}),
+            count(*) filter (regexp_full_match(value, '0\d{{2,}}|\+\d{{8,}}')),
+            count(*) filter (regexp_full_match(value, {LOOKS_LIKE_NUMBER})),
+            count(*) filter (regexp_full_match(value, {LOOKS_LIKE_DATE})),
+            min(value) filter ({number} is null), min(value) filter ({date} is null)
+        from (select distinct {attribute.column} as value from {table})
+        where {casts.present("value")} is not null""",
+    )
+    if values and dates == values:
+        return Attribute(attribute.id, attribute.name, "date")
+    if numbers == values and not codes:
+        return attribute
+    where = f"{source.files[0].path}: column '{attribute.name}'"
+    otherwise = "If it is a code, list the column in features.categorical or features.exclude."
+    if date_like > values / 2:
+        raise InputError(
+            f"{where} holds dates, but '{odd_date}' cannot be read for certain. Write them year first, or "
+            f"give their layout as the source's 'time_format'. {otherwise}"
+        )
+    if not codes and (number_like == values or (values >= MANY_VALUES and number_like > 0.9 * values)):
+        raise InputError(f"{where} holds numbers, but '{odd_number}' is not one. {casts.DECIMAL_HINT} {otherwise}")
+    return Attribute(attribute.id, attribute.name, "category")
+
+
+def typed_value(source: OpenSource, attribute: Attribute) -> str:
+    """SQL for the attribute as a double, or for a category as text."""
+    column = Column(attribute.name, attribute.column, source.fields[attribute.column].type.upper())
+    by_kind = {"number": casts.outcome, "date": _days_since_1970, "category": casts.label}
+    return by_kind[attribute.kind](column, source.source)
+
+
+def _days_since_1970(column: Column, source: Source) -> str:
+    blanked = Column(column.name, casts.present(casts.text(column, source)))
+    return f"epoch({casts.time(blanked, source)}) / 86400"
+
+
+def _keys(names: Iterable[str | None]) -> set[str]:
+    return {column_key(name) for name in names if name}

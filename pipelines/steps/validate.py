@@ -1,0 +1,130 @@
+"""Checks the data and the randomisation, and chooses the rows that the run may learn from."""
+
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+
+from liftline.expectations.contract import ENOUGH_DATA, data_contract
+from liftline.expectations.randomisation import LEAKS
+from liftline.expectations.suite import Failure, Validator
+from liftline.models.effects import MIN_ROWS_PER_ARM
+from liftline.models.leaks import outcome_explained
+from liftline.models.trial import control_first
+from liftline.pipelines.catalog import Feature
+from liftline.pipelines.dataset import read_catalog, read_features, read_frame, write_frame
+from liftline.pipelines.errors import InputError, ValidationFailed
+from liftline.pipelines.files import replacing
+from liftline.pipelines.run import Run
+from liftline.pipelines.sources.opening import column_key
+from liftline.pipelines.waves import describe_waves, judge_waves
+from liftline.pipelines.wording import choices
+
+
+def validate(run: Run) -> None:
+    validator = Validator()
+    try:
+        write_frame(run, "valid", _valid_rows(run, validator))
+    finally:
+        with replacing(run.dir / "data_docs" / "experiment") as folder:
+            folder.mkdir()
+            validator.save_data_docs(folder)
+
+
+def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
+    rows = read_frame(run, "rows")
+    rows["training_row"] = rows["outcome"].notna().cumsum() - 1
+    # Arms are only ever compared within a draw: a wave, or one intake of a standing holdout.
+    rows["draw"] = rows.groupby(["wave_number", "drawn_in_wave"]).ngroup()
+    run.record.waves = describe_waves(rows)
+    _check_contract(run, validator, rows)
+
+    catalog = read_catalog(run)
+    checked = _not_allowed(catalog, run.campaign.features.allow)
+    catalog, features = [catalog[index] for index in checked], read_features(run)[:, checked]
+    rows["comparable"] = _comparable(rows, str(run.record.control))
+    _check_leaks(validator, rows["outcome"].dropna().to_numpy(), features, catalog)
+    judge_waves(run, validator, rows, features, catalog)
+
+    used = [wave.wave for wave in run.record.waves if wave.used]
+    rows = rows[rows["comparable"] & rows["wave"].isin(used)]
+    run.record.arms = _arms_with_enough_data(run, validator, rows)
+    rows = rows[rows["arm"].isin(run.record.arms)]
+    rows = rows[_comparable(rows, run.record.arms[0])]
+    run.record.counts["rows_used"] = len(rows)
+    return rows[["training_row", "person_id", "unit", "wave", "draw", "arm", "probability", "outcome"]]
+
+
+def _check_contract(run: Run, validator: Validator, rows: pd.DataFrame) -> None:
+    record, known = run.record, rows["outcome"].dropna()
+    counts = {
+        "known_outcomes": len(known),
+        "open_windows": int(rows["is_open"].sum()),
+        "blank_outcomes": int((rows["outcome"].isna() & ~rows["is_open"]).sum()),
+        "exposures_of_unknown_people": int(rows["is_unknown_person"].sum()),
+        "people_in_two_arms": int(rows["in_two_arms"].sum()),
+    }
+    record.counts |= counts
+    record.binary_outcome = bool(known.isin([0, 1]).all())
+    assert record.as_of
+    facts = counts | {
+        "subject": "sources",
+        "staleness_days": (record.as_of - (record.log_end or record.as_of)) / timedelta(days=1),
+        "known_people": len(rows) - counts["exposures_of_unknown_people"],
+        "outcomes": int((known != 0).sum()),
+        "distinct_outcomes": known.nunique(),
+    }
+    # Later failures follow from the first.
+    _stop_on(validator.validate(data_contract(run.campaign.max_staleness_days), pd.DataFrame([facts]))[:1])
+
+
+def _not_allowed(catalog: list[Feature], allow: list[str]) -> list[int]:
+    known = {column_key(name): name for feature in catalog for name in (feature.origin, feature.name)}
+    for name in allow:
+        if column_key(name) not in known:
+            raise InputError(f"features.allow names '{name}', which is no feature. {choices(name, known.values())}")
+    allowed = set(map(column_key, allow))
+    return [
+        index
+        for index, feature in enumerate(catalog)
+        if allowed.isdisjoint((column_key(feature.origin), column_key(feature.name)))
+    ]
+
+
+def _comparable(rows: pd.DataFrame, control: str) -> pd.Series:
+    """Rows with a known outcome, a chance of another arm, and both sides present in their draw."""
+    usable = rows["outcome"].notna() & (rows["probability"] < 1)
+    usable &= usable.groupby([rows["draw"], rows["arm"]]).transform("sum") >= MIN_ROWS_PER_ARM
+    for side in (rows["arm"] == control, rows["arm"] != control):
+        usable &= (usable & side).groupby(rows["draw"]).transform("any")
+    return usable
+
+
+def _check_leaks(validator: Validator, outcome: np.ndarray, features: np.ndarray, catalog: list[Feature]) -> None:
+    columns: dict[str, list[int]] = {}
+    for index, feature in enumerate(catalog):
+        if feature.is_undated:
+            columns.setdefault(feature.origin, []).append(index)
+    if columns:
+        explained = [outcome_explained(features[:, indices], outcome) for indices in columns.values()]
+        _stop_on(validator.validate(LEAKS, pd.DataFrame({"subject": list(columns), "outcome_explained": explained})))
+
+
+def _arms_with_enough_data(run: Run, validator: Validator, rows: pd.DataFrame) -> list[str]:
+    """A small arm is left out. The run stops only if that leaves nothing to compare."""
+    control = str(run.record.control)
+    rate = (rows["outcome"] != 0).mean()
+    rate = min(rate, 1 - rate) if run.record.binary_outcome else rate
+    arms = rows.groupby("arm")["unit"].agg(rows="size", units="nunique").reset_index(names="subject")
+    failures = validator.validate(ENOUGH_DATA, arms.assign(rate=rate, expected_outcomes=arms["rows"] * rate))
+    small = {failure.subject: failure for failure in reversed(failures)}
+    enough = [arm for arm in control_first(rows["arm"], control) if arm not in small]
+    if control in small or len(enough) < 2:
+        _stop_on([small.get(control, failures[0])])
+    run.record.arms_left_out = {arm: failure.sentence for arm, failure in small.items()}
+    return enough
+
+
+def _stop_on(failures: list[Failure]) -> None:
+    if failures:
+        raise ValidationFailed(" ".join(failure.sentence for failure in failures))

@@ -1,0 +1,35 @@
+"""Writes targets.csv, and lets it stand only if the written file passes its checks."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from liftline.expectations.suite import Validator
+from liftline.expectations.target_list import TARGET_LIST, count_faults
+from liftline.pipelines.errors import ValidationFailed
+from liftline.pipelines.files import replacing
+
+# What a spreadsheet would run. Phone numbers and ids such as -Mx3_a also start with a sign, but
+# can call nothing, and must reach the CRM unchanged.
+FORMULA_START = r"[=@+-]"
+HARMLESS = r"[+-]([\w.@-]*|[\d ().-]*)"
+
+
+def write_targets(
+    targets: pd.DataFrame, folder: Path, audience: pd.Series, suppressed: pd.Series, arms: list[str]
+) -> None:
+    validator = Validator()
+    cells = targets.assign(person_id=as_text(targets["person_id"]), arm=as_text(targets["arm"]))
+    with replacing(folder / "targets.csv") as scratch:
+        cells.to_csv(scratch, index=False, float_format="%.6g", lineterminator="\n")
+        written = pd.read_csv(scratch, dtype=str, keep_default_na=False)
+        known = (as_text(pd.Series(labels, dtype=str)) for labels in (audience, suppressed, arms))
+        failures = validator.validate(TARGET_LIST, count_faults(written, len(targets), *known))
+        with replacing(folder / "data_docs" / "list") as docs:
+            validator.save_data_docs(docs)
+        if failures:
+            raise ValidationFailed(" ".join(failure.sentence for failure in failures))
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    return cells.mask(cells.str.match(FORMULA_START) & ~cells.str.fullmatch(HARMLESS), "'" + cells)

@@ -1,0 +1,108 @@
+"""Decides which waves a run uses, which it leaves out, and when a wave stops the run."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from liftline.expectations.randomisation import randomisation
+from liftline.expectations.suite import Failure, Validator
+from liftline.expectations.wave_statistics import Design, measured_units, wave_statistics
+from liftline.models.balance import standardised_differences
+from liftline.models.trial import control_first
+from liftline.pipelines.catalog import Feature
+from liftline.pipelines.database import connect
+from liftline.pipelines.errors import InputError, ValidationFailed
+from liftline.pipelines.record import Wave
+from liftline.pipelines.run import Run
+from liftline.pipelines.sources.labels import find_label, match_label
+from liftline.pipelines.wording import listing
+
+NO_COMPARISON = "It does not have both control and another arm, so it is compared with nothing."
+
+
+def describe_waves(rows: pd.DataFrame) -> list[Wave]:
+    return [
+        Wave(
+            wave=name,
+            people=wave["arm"].value_counts().sort_index().to_dict(),
+            waiting=wave["outcome"].isna().sum(),
+            overlapping=wave["overlaps_next"].sum(),
+            standing=bool(wave["is_standing"].any()),
+        )
+        for name, wave in rows.groupby("wave", sort=False)
+    ]
+
+
+def judge_waves(
+    run: Run, validator: Validator, rows: pd.DataFrame, features: np.ndarray, catalog: Sequence[Feature]
+) -> None:
+    """Set `used` and `note` on each of the record's waves, or raise."""
+    design, excluded = _read_design(run, rows)
+    names = [feature.origin if feature.is_undated else feature.name for feature in catalog]
+    by_wave = dict(iter(rows.groupby("wave", sort=False)))
+
+    def features_of(part: pd.DataFrame) -> np.ndarray:
+        return features[part["training_row"][part["outcome"].notna()]]
+
+    def test(suite: str, parts: dict[str, pd.DataFrame]) -> list[Failure]:
+        figures = [wave_statistics(name, part, features_of(part), names, design) for name, part in parts.items()]
+        return validator.validate(randomisation(suite), pd.DataFrame(figures))
+
+    tested = {}
+    for wave in run.record.waves:
+        if wave.wave in excluded:
+            wave.note = "It is listed in experiment.exclude_waves."
+        elif wave.waiting == sum(wave.people.values()):
+            wave.note = "It waits: none of its outcomes is known yet."
+        else:
+            tested[f"wave '{wave.wave}'" if len(by_wave) > 1 else "the experiment"] = wave
+    if not tested:
+        raise ValidationFailed("experiment.exclude_waves leaves no wave with known outcomes. Exclude fewer.")
+
+    failures = test("randomisation", {subject: by_wave[wave.wave] for subject, wave in tested.items()})
+    for subject, wave in tested.items():
+        wave.note = _reason([failure for failure in failures if failure.subject == subject])
+        wave.note = wave.note or ("" if by_wave[wave.wave]["comparable"].any() else NO_COMPARISON)
+        wave.used = not wave.note
+    judged = [wave for wave in tested.values() if wave.note != NO_COMPARISON]
+    if not judged:
+        raise ValidationFailed(
+            "No wave has both control and another arm. If the holdout was logged on another day than the "
+            "send, name the 'wave' column or set experiment.wave_every."
+        )
+
+    newest = ([wave for wave in judged if not by_wave[wave.wave]["is_open"].any()] or judged)[-1]
+    shown = rows[
+        rows["wave"].isin([wave.wave for wave in judged if wave.used]) if newest.used else rows["wave"] == newest.wave
+    ]
+    gaps = standardised_differences(*measured_units(shown, features_of(shown), design))
+    run.write_details("balance", dict(zip((feature.name for feature in catalog), gaps.tolist(), strict=True)))
+    if not newest.used:
+        hint = " To go on without this wave, list it in experiment.exclude_waves." if len(judged) > 1 else ""
+        raise ValidationFailed(newest.note + hint)
+    # A flaw that runs through many small waves may show in none of them alone.
+    if shown["wave"].nunique() > 1 and (failures := test("all_waves", {"all waves together": shown})):
+        raise ValidationFailed(_reason(failures))
+
+
+def _reason(failures: list[Failure]) -> str:
+    if any(failure.column == "feature_p" for failure in failures):
+        failures = [failure for failure in failures if failure.column != "joint_p"]
+    return " ".join(failure.sentence for failure in failures)
+
+
+def _read_design(run: Run, rows: pd.DataFrame) -> tuple[Design, set[str]]:
+    experiment = run.campaign.experiment
+    arms, waves = control_first(rows["arm"], str(run.record.control)), list(rows["wave"].unique())
+    planned = experiment.split or {}
+    with connect() as con:
+        # A backfill may end before an excluded wave began.
+        if not run.record.requested_as_of:
+            for wave in experiment.exclude_waves:
+                match_label(con, wave, waves, "A wave of experiment.exclude_waves", "wave")
+        excluded = {find_label(con, wave, waves) or wave for wave in experiment.exclude_waves}
+        split = {find_label(con, arm, arms) or arm: share / sum(planned.values()) for arm, share in planned.items()}
+    if split and (unplanned := [arm for arm in arms if arm not in split]):
+        raise InputError(f"experiment.split has no share for {listing(unplanned)}. Give every arm its share.")
+    return Design(arms, split, bool(run.campaign.sources.assignments.probability)), excluded

@@ -1,0 +1,34 @@
+"""Small pieces that messages share."""
+
+import difflib
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from liftline.models.estimate import Interval
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    quoted = [f"'{name}'" for name in names]
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def choices(wrong: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else all of them."""
+    known = list(known)
+    nearest = difflib.get_close_matches(wrong, known, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from {listing(known, 20)}."
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def amount(value: float, binary: bool) -> str:
+    """An effect per person: percentage points for a binary outcome, else the outcome's own units."""
+    return f"{100 * value:+.2f} points" if binary else f"{value:+,.3f}"
+
+
+def with_range(effect: Interval, binary: bool) -> str:
+    low, high = (amount(bound, binary).removesuffix(" points") for bound in (effect.low, effect.high))
+    return f"{amount(effect.estimate, binary)} (95% range {low} to {high})"
