@@ -36,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        log.handlers = []
 
 
 def _parser() -> argparse.ArgumentParser:

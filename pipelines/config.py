@@ -37,7 +37,7 @@ class Section(BaseModel):
                 raise ValueError(f"'{key}' is not available in this version. Remove it.")
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'. {choices(str(key), cls.model_fields)}")
-        return {key: value for key, value in given.items() if value not in ("", "null", "~")}
+        return {key: value for key, value in given.items() if value != ""}
 
 
 class Source(Section):
@@ -152,7 +152,7 @@ class Features(Section):
 
 class Model(Section):
     learner: Literal["one_model"] = "one_model"
-    control_ratio: float = Field(4, ge=1)
+    control_ratio: float = Field(10, ge=1)
 
 
 class Policy(Section):

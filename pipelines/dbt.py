@@ -11,10 +11,10 @@ from dbt.cli.main import dbtRunner
 PROJECT = Path(__file__).resolve().parents[1] / "dbt_project"
 
 
-def run_dbt(command: list[str], warehouse: Path, logs: Path) -> None:
+def run_dbt(command: list[str], warehouse: Path, logs: Path) -> Any:
     """The file must be named warehouse.duckdb: dbt takes the database's name from it."""
     os.environ["LIFTLINE_WAREHOUSE"] = str(warehouse)
-    _invoke([*command, "--log-path", str(logs)], _manifest())
+    return _invoke([*command, "--log-path", str(logs)], _manifest())
 
 
 @functools.cache

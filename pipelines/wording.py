@@ -16,6 +16,8 @@ def listing(names: Iterable[str], most: int = 8) -> str:
 def choices(wrong: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
     known = list(known)
+    if not known:
+        return ""
     nearest = difflib.get_close_matches(wrong, known, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from {listing(known, 20)}."
 

@@ -1,0 +1,169 @@
+"""Error rates of validation, the gate and the intervals, on simulated experiments.
+
+Run as `python -m benchmarks.validity validation|pipeline|flaws|gate|coverage [repetitions]`.
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.experiments import NAMES, Experiment, Scenario, simulate
+from liftline.expectations.randomisation import randomisation
+from liftline.expectations.suite import Validator
+from liftline.expectations.wave_statistics import Design, wave_statistics
+from liftline.models.effects import average_effects, effect_scores
+from liftline.models.gate import judge
+from liftline.models.one_model import OneModel
+from liftline.models.ranking import Ranking
+from liftline.models.sampling import held_out
+from liftline.models.simulation import simulate_logs
+from liftline.pipelines.demo import write_logs
+from liftline.pipelines.errors import ValidationFailed
+from liftline.pipelines.run import Run
+from liftline.pipelines.runner import CHECK_STEPS, run_steps
+
+SOUND = {
+    "50/50": Scenario(),
+    "500 against 4,500": Scenario(shares=(0.1, 0.9)),
+    "94/6 of 2,000": Scenario(people=2000, shares=(0.94, 0.06)),
+    "three arms": Scenario(shares=(0.2, 0.4, 0.4)),
+    "households of 3": Scenario(household=3),
+    "4 waves, drawn afresh": Scenario(people=2000, waves=4),
+    "4 waves, standing holdout": Scenario(people=2000, waves=4, standing=True, shares=(0.2, 0.8)),
+    "logged probabilities": Scenario(logged=True),
+    "logged, three arms": Scenario(logged=True, shares=(0.4, 0.3, 0.3)),
+}
+COVERED = SOUND | {
+    "no effect": Scenario(effect=0),
+    "outcome in 2%": Scenario(people=20_000, base=-4.9),
+    "skewed amount": Scenario(amount=True),
+}
+NO_EFFECT = {
+    "50/50": Scenario(people=600, effect=0),
+    "10% control, outcome in 5%": Scenario(people=2000, effect=0, shares=(0.1, 0.9), base=-3.8),
+    "three arms, standing, households": Scenario(
+        people=600, effect=0, shares=(0.3, 0.35, 0.35), standing=True, household=2
+    ),
+}
+
+
+def stop_reasons(experiments) -> list[str]:
+    """Why the suite stops each experiment, on its newest wave or on all together; "" if it does not."""
+    figures, count = [], 0
+    for count, experiment in enumerate(experiments, 1):
+        rows, scenario = experiment.rows, experiment.scenario
+        design = Design(experiment.arms, dict(zip(experiment.arms, scenario.shares, strict=True)), scenario.logged)
+        newest = (rows["wave"] == rows["wave"].max()).to_numpy()
+        for name, part in {"newest": newest, "all": np.ones(len(rows), bool)}.items():
+            if name == "newest" or scenario.waves > 1:
+                figures.append(wave_statistics(f"{count} {name}", rows[part], experiment.features[part], NAMES, design))
+    reasons = [""] * count
+    for failure in Validator().validate(randomisation("simulated"), pd.DataFrame(figures)):
+        reasons[int(failure.subject.split()[0]) - 1] += failure.sentence
+    return reasons
+
+
+def pipeline_stops(standing: bool, seed: int) -> bool:
+    """The whole of `liftline check`, dbt included, on sound logs of a campaign that works."""
+    logs = simulate_logs(3000, pd.Timestamp("2026-03-24"), strength=2, standing=standing, seed=seed)
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            run_steps(Run.start(write_logs(logs, Path(folder))), CHECK_STEPS)
+        except ValidationFailed:
+            return True
+    return False
+
+
+def uneven_split(seed: int) -> Experiment:
+    experiment = simulate(Scenario(people=50_000, shares=(0.52, 0.48)), seed)
+    return replace(experiment, scenario=replace(experiment.scenario, shares=(0.5, 0.5)))
+
+
+def assigned_by_age(seed: int) -> Experiment:
+    """The chance of the message runs from 45% for the youngest to 55% for the oldest."""
+    experiment = simulate(Scenario(people=20_000), seed)
+    chance = 0.45 + 0.1 * (experiment.features[:, 0] - 18) / 62
+    experiment.rows["arm"] = np.where(np.random.default_rng([seed, 1]).random(20_000) < chance, "a", "control")
+    return experiment
+
+
+def changed_by_message(seed: int) -> Experiment:
+    """The message adds a visit for one person in five."""
+    experiment = simulate(Scenario(people=20_000), seed)
+    moved = np.random.default_rng([seed, 1]).random(20_000) < 0.2
+    experiment.features[:, 1] += moved & (experiment.rows["arm"] == "a").to_numpy()
+    return experiment
+
+
+FLAWS = {uneven_split: "Sample ratio mismatch", assigned_by_age: "'age'", changed_by_message: "'visits'"}
+
+
+def ever_publishes(scenario: Scenario, seed: int, runs: int = 12, trees: int = 200) -> bool:
+    """Whether any of the weekly runs, each on all waves so far, passes the gate."""
+    experiment = simulate(replace(scenario, waves=runs), seed)
+    everything, unseen = experiment.trial, held_out(experiment.rows["unit"], f"campaign {seed}")
+    for week in range(runs):
+        so_far = everything.wave <= week
+        model = OneModel(trees=trees).fit(experiment.features[so_far & ~unseen], everything.take(so_far & ~unseen))
+        predicted = model.predict(experiment.features[so_far & unseen])
+        if judge(everything.take(so_far), unseen[so_far], predicted)[0].rule != "hold":
+            return True
+    return False
+
+
+def coverage(scenario: Scenario, repetitions: int) -> dict[str, float]:
+    """How often each interval holds the population's value, for a fixed score with ties."""
+
+    def figures(experiment: Experiment, effects: np.ndarray) -> dict:
+        ranking = Ranking(-np.round(experiment.features[:, 0]), effects, experiment.trial.unit)
+        half = ranking.at(0.5)
+        return {
+            "qini": ranking.qini(),
+            "auuc": ranking.auuc(),
+            "gain at half": half.gain,
+            "qini at half": half.qini,
+            "top decile": ranking.deciles()[0].uplift,
+        }
+
+    population = simulate(replace(scenario, people=600_000 // scenario.waves), seed=2**31)
+    truth = {name: value.estimate for name, value in figures(population, population.uplift).items()}
+    truth["effect"] = population.uplift.mean()
+    hits = []
+    for seed in range(repetitions):
+        experiment = simulate(scenario, seed)
+        found = figures(experiment, effect_scores(experiment.trial).values[:, 0])
+        found["effect"] = average_effects(experiment.trial)["a"]
+        hits.append({name: value.low <= truth[name] <= value.high for name, value in found.items()})
+    return pd.DataFrame(hits).mean().to_dict()
+
+
+def main(part: str, repetitions: str = "2000") -> None:
+    seeds = range(int(repetitions))
+    if part == "validation":
+        for name, scenario in SOUND.items():
+            stopped = np.mean([bool(reason) for reason in stop_reasons(simulate(scenario, seed) for seed in seeds)])
+            print(f"{name}: {stopped:.2%} stopped", flush=True)
+    elif part == "pipeline":
+        stopped = sum(pipeline_stops(seed % 2 == 0, seed) for seed in seeds)
+        print(f"{stopped} of {len(seeds)} stopped, half of them standing holdouts")
+    elif part == "flaws":
+        for flaw, name in FLAWS.items():
+            named = np.mean([name in reason for reason in stop_reasons(map(flaw, seeds))])
+            print(f"{flaw.__name__}: {named:.1%} stopped and named", flush=True)
+    elif part == "gate":
+        for name, scenario in NO_EFFECT.items():
+            print(f"{name}: {np.mean([ever_publishes(scenario, seed) for seed in seeds]):.1%} published", flush=True)
+    elif part == "coverage":
+        for name, scenario in COVERED.items():
+            rates = coverage(scenario, len(seeds))
+            print(f"{name}:", ", ".join(f"{figure} {rate:.1%}" for figure, rate in rates.items()), flush=True)
+    else:
+        sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,73 @@
+"""Small campaigns on disk, and ways to run them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from liftline.models.simulation import simulate_logs
+from liftline.pipelines.demo import write_logs
+from liftline.pipelines.run import Run
+from liftline.pipelines.runner import STEPS, run_steps
+
+ROOT = Path(__file__).parents[1]
+PUBLIC_DATA = ROOT.parent / "shared" / "data"
+needs_public_data = pytest.mark.skipif(not PUBLIC_DATA.exists(), reason="the public experiments are absent")
+END = pd.Timestamp("2026-03-24")
+
+
+def make_table(size=6000, effect=lambda table: 0.25 * (table["age"] < 45) - 0.15 * (table["age"] >= 45), seed=0):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "id": [f"{number:05}" for number in range(size)],
+            "age": random.integers(18, 72, size),
+            "city": random.choice(["Leeds", "York", "Derby"], size),
+            "arm": random.choice(["control", "mail"], size),
+        }
+    )
+    return table.assign(bought=(random.random(size) < 0.3 + effect(table) * (table["arm"] == "mail")).astype(int))
+
+
+def write_campaign(folder, **sections):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "campaign.yml").write_text(json.dumps({"name": "test"} | sections))
+    return folder / "campaign.yml"
+
+
+def table_campaign(folder, table=None, source=None, sources=None, **sections):
+    folder.mkdir(parents=True, exist_ok=True)
+    if table is not None:
+        table.to_csv(folder / "table.csv", index=False)
+    defaults = {
+        "sources": {"table": {"path": "table.csv", "id": "id", "arm": "arm"} | (source or {})} | (sources or {}),
+        "experiment": {"control": "control"},
+        "outcome": {"column": "bought"},
+    }
+    return write_campaign(folder, **defaults | sections)
+
+
+def make_logs(size=3000, **options):
+    return simulate_logs(size, END, **{"strength": 2} | options)
+
+
+def logs_campaign(folder, logs=None):
+    return write_logs(logs or make_logs(), folder)
+
+
+def run_to(step, campaign_file, as_of=None):
+    return run_steps(Run.start(campaign_file, as_of), STEPS[: STEPS.index(step) + 1])
+
+
+def training(run):
+    return pd.read_parquet(run.dir / "training.parquet")
+
+
+def targets(folder):
+    return pd.read_csv(folder / "targets.csv", dtype={"person_id": str, "arm": str}, keep_default_na=False)
+
+
+def raw(run, table):
+    return pd.read_parquet(run.work / "raw" / f"{table}.parquet")

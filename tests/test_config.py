@@ -1,0 +1,44 @@
+import pytest
+
+from liftline.pipelines.config import load_campaign
+from liftline.pipelines.errors import InputError
+
+VALID = """name: test
+sources:
+  table: {path: table.csv, arm: arm}
+experiment: {control: No}
+outcome: {column: bought}
+"""
+
+
+def load(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "campaign.yml").write_text(text, encoding=encoding)
+    return load_campaign(tmp_path / "campaign.yml")
+
+
+@pytest.mark.parametrize("label", ["No", "007", "0.0", "2026-01-01", "null"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_labels_stay_text(tmp_path, label, encoding):
+    assert load(tmp_path, VALID.replace("No", label), encoding).experiment.control == label
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (VALID.replace("control", "contrl"), "experiment: unknown key 'contrl'. Did you mean 'control'?"),
+        (VALID.replace(", arm: arm", ""), "'sources.table.arm' is missing"),
+        (VALID + "name: again", 'duplicate key "name"'),
+        (VALID + "timezone: Mars/Olympus", "timezone"),
+        (VALID + "policy: {budget: 100}", "'budget' is not available"),
+        (VALID + "policy: {holdout: 0.1}", "can only be 0"),
+        (VALID.replace("No}", "No, split: {No: 0.5, Yes: 0.4}}"), "add up to 0.9"),
+        (VALID.replace("name: test", "name: ../up"), "only letters"),
+        (VALID.replace("column: bought", "events: [buy]"), "needs sources.events"),
+        ("sources: [", "not valid YAML"),
+        ("", "must hold keys"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, text, message):
+    with pytest.raises(InputError) as refusal:
+        load(tmp_path, text)
+    assert message in str(refusal.value)

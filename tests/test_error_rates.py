@@ -1,0 +1,32 @@
+"""Small seeded versions of benchmarks/validity.py. Bounds allow for their few repetitions."""
+
+import numpy as np
+import pytest
+
+from benchmarks.experiments import Scenario, simulate
+from benchmarks.validity import COVERED, FLAWS, SOUND, coverage, ever_publishes, stop_reasons
+
+
+def test_sound_experiments_are_rarely_stopped():
+    reasons = stop_reasons(simulate(scenario, seed) for seed, scenario in enumerate([*SOUND.values()] * 35))
+    assert np.mean([bool(reason) for reason in reasons]) <= 0.01
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_flawed_experiments_are_stopped_and_named(flaw):
+    assert all(FLAWS[flaw] in reason for reason in stop_reasons(map(flaw, range(3))))
+
+
+@pytest.mark.parametrize("name", ["no effect", "households of 3", "4 waves, standing holdout"])
+def test_intervals_cover_the_truth(name):
+    rates = coverage(COVERED[name], 400)
+    assert 0.93 <= np.mean(list(rates.values())) <= 0.97
+    assert all(0.92 <= rate <= 0.98 for rate in rates.values()), rates
+
+
+def test_twelve_looks_at_no_effect_rarely_publish():
+    assert np.mean([ever_publishes(Scenario(people=400, effect=0), seed, trees=5) for seed in range(60)]) <= 0.05
+
+
+def test_a_real_effect_publishes():
+    assert all(ever_publishes(Scenario(people=1000, effect=0.6), seed, trees=5) for seed in range(5))

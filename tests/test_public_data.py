@@ -1,0 +1,77 @@
+"""Counts from the public experiments' own documentation. The files are not part of the project."""
+
+import pytest
+
+from liftline.pipelines.runner import run_campaign
+from tests.campaigns import PUBLIC_DATA, needs_public_data, training, write_campaign
+
+pytestmark = needs_public_data
+
+
+def sizes_and_rates(run):
+    arms = training(run).groupby("arm")["outcome"]
+    return {arm: (len(outcomes), round(100 * outcomes.mean(), 3)) for arm, outcomes in arms}
+
+
+def test_hillstrom(tmp_path):
+    campaign = write_campaign(
+        tmp_path,
+        sources={"table": {"path": str(PUBLIC_DATA / "hillstrom.csv.gz"), "arm": "segment"}},
+        experiment={"control": "No E-Mail"},
+        outcome={"column": "visit"},
+        features={"exclude": ["conversion", "spend"]},
+    )
+    run = run_campaign(campaign)
+    assert run.record.status == "published"
+    assert sizes_and_rates(run) == {
+        "No E-Mail": (21_306, 10.617),
+        "Mens E-Mail": (21_307, 18.276),
+        "Womens E-Mail": (21_387, 15.140),
+    }
+
+
+def test_social_pressure(tmp_path):
+    campaign = write_campaign(
+        tmp_path,
+        sources={"table": {"path": str(PUBLIC_DATA / "social_pressure.csv.gz"), "arm": "treatment"}},
+        experiment={"control": "Control", "cluster": "hh_id"},
+        outcome={"column": "voted"},
+    )
+    run = run_campaign(campaign)
+    assert run.record.status == "published"
+    assert sizes_and_rates(run) == {
+        "Control": (191_243, 29.664),
+        "Civic Duty": (38_218, 31.454),
+        "Hawthorne": (38_204, 32.237),
+        "Self": (38_218, 34.515),
+        "Neighbors": (38_201, 37.795),
+    }
+    assert run.record.effects["Neighbors"].estimate == pytest.approx(0.37795 - 0.29664, abs=1e-5)
+
+
+def test_starbucks(tmp_path):
+    def source(name, **columns):
+        return {"path": str(PUBLIC_DATA / "starbucks_offers" / f"{name}.csv.gz"), "id": "person"} | columns
+
+    campaign = write_campaign(
+        tmp_path,
+        sources={
+            "people": source("people", id="id"),
+            "exposures": source("exposures", time="sent_at", arm="offer", wave="wave"),
+            "events": source("events", time="at", type="event", value="amount"),
+        },
+        experiment={"control": "none"},
+        outcome={"events": ["transaction"]},
+    )
+    run = run_campaign(campaign)
+    cells = training(run).groupby(["wave", "arm"])["outcome"].agg(["sum", "size"])
+    arms = ["none", "bogo", "discount", "informational"]
+    assert {wave: [tuple(cells.loc[wave, arm]) for arm in arms] for wave in cells.index.levels[0]} == {
+        "w1": [(2330, 4350), (3667, 5018), (3601, 5093), (1658, 2539)],
+        "w2": [(2809, 4331), (4115, 5118), (3956, 5015), (1848, 2536)],
+        "w3": [(3343, 4289), (4309, 5047), (4297, 5129), (2095, 2535)],
+        "w4": [(3426, 4222), (4413, 5110), (4392, 5100), (2159, 2568)],
+        "w5": [(3480, 4296), (4456, 5124), (4356, 5113), (2098, 2467)],
+    }
+    assert (run.record.status, run.record.waves[5].waiting) == ("published", 17_000)
+    assert [wave.wave for wave in run.record.waves if wave.overlapping] == ["w3", "w4", "w5"]

@@ -1,0 +1,120 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from liftline.expectations.suite import Check, Suite, Validator
+from liftline.expectations.target_list import FAULTS, TARGET_LIST, count_faults
+from liftline.pipelines.errors import ValidationFailed
+from tests.campaigns import END, logs_campaign, make_logs, make_table, run_to, table_campaign, training
+
+TABLE = make_table()
+RANDOM = np.random.default_rng(1).random(len(TABLE))
+MAILED = TABLE["arm"] == "mail"
+HALVES = {"control": "control", "split": {"control": 0.5, "mail": 0.5}}
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (TABLE[~MAILED | (RANDOM > 0.2)], {"experiment": HALVES}, "Sample ratio mismatch"),
+        (TABLE.assign(opened=MAILED & (RANDOM < 0.1)), {}, "balance on 'opened'.*after the send.*hides the bias"),
+        (TABLE[~MAILED | (RANDOM > 0.4) | TABLE["age"].between(32, 58)], {}, "balance on 'age'"),
+        (
+            make_table(effect=lambda table: 0).pipe(lambda table: table.assign(paid=table["bought"] * RANDOM)),
+            {},
+            "'paid' nearly determines the outcome",
+        ),
+        (TABLE.assign(bought=TABLE["bought"].mask(MAILED & (RANDOM < 0.1))), {}, "missing more often"),
+        (pd.concat([TABLE, TABLE[MAILED][:50].assign(arm="control")]), {}, "50 people or households are in two arms"),
+        (TABLE.assign(bought=0), {}, "The outcome never occurs"),
+        (TABLE.assign(bought=(TABLE.index < 6).astype(int)), {}, "too few outcomes.*10,000 people"),
+        (TABLE[MAILED | (RANDOM > 0.75)].assign(p=0.8), {"source": {"probability": "p"}}, "logged probability"),
+    ],
+    ids=["ratio", "arm leak", "age", "outcome leak", "missing", "two arms", "never", "rare", "wrong probability"],
+)
+def test_a_broken_experiment_is_stopped_with_its_cause(tmp_path, table, options, message):
+    with pytest.raises(ValidationFailed, match=message):
+        run_to("validate", table_campaign(tmp_path, table, **options))
+    (folder,) = tmp_path.glob("out/test/runs/*")
+    assert "Rejected" in (folder / "report.html").read_text()
+    assert (folder / "data_docs" / "experiment" / "index.html").exists()
+
+
+def test_allow_overrides_a_suspected_leak_and_a_stray_arm_is_left_out(tmp_path):
+    table = TABLE.assign(paid=TABLE["bought"], arm=TABLE["arm"].mask(TABLE.index < 3, "test send"))
+    record = run_to("validate", table_campaign(tmp_path, table, features={"allow": ["paid"]})).record
+    assert (record.arms, list(record.arms_left_out)) == (["control", "mail"], ["test send"])
+
+
+def test_logged_probabilities_make_uneven_assignment_sound(tmp_path):
+    chance = np.select([TABLE["age"] < 22, TABLE["age"] < 45], [1, 0.9], 0.1)
+    mailed = chance > RANDOM
+    table = TABLE.assign(
+        arm=np.where(mailed, "mail", "control"),
+        p=np.where(mailed, chance, 1 - chance),
+        bought=(np.random.default_rng(2).random(len(TABLE)) < 0.1 + 0.5 * (TABLE["age"] < 45)).astype(int),
+    )
+    record = run_to("evaluate", table_campaign(tmp_path, table, source={"probability": "p"})).record
+    assert record.counts["rows_used"] == (chance < 1).sum()
+    assert record.effects["mail"].low < 0 < record.effects["mail"].high
+
+
+def with_lost_rows(logs, wave):
+    sends = logs.exposures
+    return replace(
+        logs, exposures=sends[(sends["batch"] != wave) | (sends["variant"] == "coupon") | (sends.index % 2 == 0)]
+    )
+
+
+def test_an_older_failed_wave_is_left_out(tmp_path):
+    record = run_to("validate", logs_campaign(tmp_path, with_lost_rows(make_logs(), "w1"))).record
+    assert [wave.used for wave in record.waves] == [False, True, True]
+    assert "Sample ratio mismatch in wave 'w1'" in record.waves[0].note
+
+
+def test_the_newest_failed_wave_rejects_the_run_until_it_is_excluded(tmp_path):
+    campaign = logs_campaign(tmp_path, with_lost_rows(make_logs(), "w3"))
+    with pytest.raises(ValidationFailed, match=r"wave 'w3'.*exclude_waves"):
+        run_to("validate", campaign)
+    campaign.write_text(campaign.read_text().replace("experiment:", "experiment:\n  exclude_waves: [w3]"))
+    assert [wave.used for wave in run_to("validate", campaign).record.waves] == [True, True, False]
+
+
+def test_a_flaw_spread_over_small_waves_is_found(tmp_path):
+    table = TABLE.assign(week=TABLE.index % 30, opened=(RANDOM < 0.2 + 0.1 * MAILED).astype(int))
+    with pytest.raises(ValidationFailed, match=r"all waves together.*'opened'"):
+        run_to("validate", table_campaign(tmp_path, table, source={"wave": "week"}))
+
+
+def test_a_standing_holdout_that_works_is_not_a_leak(tmp_path):
+    logs = make_logs(6000, standing=True)
+    sends = logs.exposures
+    # People who join later and are all contacted have no controls of their own.
+    joined_late = (sends["batch"] == "w1") & (sends["user_id"] > "005800")
+    sends = sends[~joined_late].assign(variant=sends["variant"].mask(sends["user_id"] > "005800", "coupon"))
+    run = run_to("validate", logs_campaign(tmp_path, replace(logs, exposures=sends)))
+    assert [(wave.standing, wave.used) for wave in run.record.waves] == [(False, True), (True, True), (True, True)]
+    assert run.record.counts["rows_used"] == 3 * 5800
+    assert (training(run).groupby("person_id")["purchase_count_7d"].nunique() == 1).all()
+
+
+def test_a_stale_log_fails(tmp_path):
+    with pytest.raises(ValidationFailed, match=r"stale: it ends 5\.0 days before as-of"):
+        run_to("validate", logs_campaign(tmp_path), as_of=str(END + pd.Timedelta(days=5)))
+
+
+@pytest.mark.parametrize("values", [[], [None], ["text"]])
+def test_a_check_that_cannot_be_judged_does_not_pass(values):
+    frame = pd.DataFrame({"value": pd.Series(values, dtype=object), "subject": "row"})
+    with pytest.raises(RuntimeError, match="could not be judged"):
+        Validator().validate(Suite("any", [Check("value", "Positive.", str, low=0)]), frame)
+
+
+def test_every_check_of_the_list_can_fail():
+    written = pd.DataFrame(
+        {"person_id": ["a", "a", "b"], "arm": ["mail", "mail", "none"], "uplift": ["1", "2", "nan"], "rank": [1, 2, 3]}
+    )
+    faults = count_faults(written, 4, pd.Series(["a"]), pd.Series(["b"]), ["mail"])
+    assert [failure.column for failure in Validator().validate(TARGET_LIST, faults)] == list(FAULTS)
