@@ -34,7 +34,7 @@ def campaign_dag(campaign_file: Path | str) -> DAG:
         start_date=datetime(2000, 1, 1, tzinfo=UTC),
         params={"as_of": Param(None, type=["null", "string"])},
     ) as dag:
-        folder = None
+        folder: Any = None
         for name in STEPS:
             folder = task(task_id=name)(step)(name, folder)
     return dag

@@ -65,7 +65,7 @@ class Validator:
         }
         config = DataContextConfig(
             store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-            data_docs_sites={"run": site},  # type: ignore[dict-item]
+            data_docs_sites={"run": site},
             analytics_enabled=False,
             progress_bars=ProgressBarsConfig(globally=False),
         )

@@ -130,7 +130,7 @@ class Outcome(Section):
     events: Names = []
     column: str | None = None
     measure: Literal["any", "count", "sum"] = "any"
-    window_days: int = Field(7, ge=1, le=3650)
+    window_days: int = Field(default=7, ge=1, le=3650)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -146,13 +146,13 @@ class Features(Section):
     exclude: Names = []
     allow: Names = []
     categorical: Names = []
-    max_levels: int = Field(30, ge=1, le=500)
-    max_event_types: int = Field(30, ge=1, le=200)
+    max_levels: int = Field(default=30, ge=1, le=500)
+    max_event_types: int = Field(default=30, ge=1, le=200)
 
 
 class Model(Section):
     learner: Literal["one_model"] = "one_model"
-    control_ratio: float = Field(10, ge=1)
+    control_ratio: float = Field(default=10, ge=1)
 
 
 class Policy(Section):
@@ -168,14 +168,14 @@ class Policy(Section):
 
 class Publish(Section):
     formats: list[Literal["csv"]] = ["csv"]
-    valid_days: int = Field(7, ge=1, le=3650)
+    valid_days: int = Field(default=7, ge=1, le=3650)
 
 
 class Campaign(Section):
     name: str
     timezone: ZoneInfo = ZoneInfo("UTC")
     schedule: str | None = None
-    max_staleness_days: float = Field(3, ge=0)
+    max_staleness_days: float = Field(default=3, ge=0)
     sources: Sources
     experiment: Experiment
     outcome: Outcome

@@ -26,11 +26,16 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def amount(value: float, binary: bool) -> str:
+def figure(value: float, binary: bool) -> str:
     """An effect per person: percentage points for a binary outcome, else the outcome's own units."""
-    return f"{100 * value:+.2f} points" if binary else f"{value:+,.3f}"
+    return f"{100 * value:+.2f}" if binary else f"{value:+,.3f}"
+
+
+def amount(value: float, binary: bool) -> str:
+    return figure(value, binary) + (" points" if binary else "")
 
 
 def with_range(effect: Interval, binary: bool) -> str:
-    low, high = (amount(bound, binary).removesuffix(" points") for bound in (effect.low, effect.high))
-    return f"{amount(effect.estimate, binary)} (95% range {low} to {high})"
+    return (
+        f"{amount(effect.estimate, binary)} (95% range {figure(effect.low, binary)} to {figure(effect.high, binary)})"
+    )

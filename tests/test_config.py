@@ -2,6 +2,7 @@ import pytest
 
 from liftline.pipelines.config import load_campaign
 from liftline.pipelines.errors import InputError
+from tests.campaigns import ROOT
 
 VALID = """name: test
 sources:
@@ -42,3 +43,8 @@ def test_mistakes_are_named(tmp_path, text, message):
     with pytest.raises(InputError) as refusal:
         load(tmp_path, text)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("example", ["logs.yml", "table.yml"])
+def test_the_examples_are_valid(example):
+    assert load_campaign(ROOT / "examples" / example).sources.assignments.arm

@@ -4,12 +4,11 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from liftline.models.estimate import Interval
 from liftline.pipelines.catalog import Feature
 from liftline.pipelines.files import write_text
 from liftline.pipelines.report.charts import curve_chart, decile_chart
 from liftline.pipelines.run import Run
-from liftline.pipelines.wording import amount, moment, with_range
+from liftline.pipelines.wording import figure, moment, with_range
 
 GAPS_SHOWN = 15
 
@@ -20,7 +19,7 @@ def write_report(run: Run, folder: Path) -> None:
     templates.filters |= {
         "count": "{:,}".format,
         "moment": moment,
-        "amount": lambda value: amount(value, binary),
+        "figure": lambda value: figure(value, binary),
         "with_range": lambda effect: with_range(effect, binary),
     }
     # Details left by an earlier attempt at a later step say nothing about a run that then stopped.
@@ -29,7 +28,6 @@ def write_report(run: Run, folder: Path) -> None:
     features = [Feature(**feature) for feature in run.details("features") or []]
     page = templates.get_template("report.html.jinja").render(
         run=record,
-        Interval=Interval,
         evaluation=evaluation,
         unit="percentage points" if binary else "outcome per person",
         charts=evaluation
