@@ -16,8 +16,11 @@ Kind = Literal["number", "date", "category"]
 
 # With fewer distinct values than this, a column of numbers and words ("1", "2", "3+") is a category.
 MANY_VALUES = 30
-LOOKS_LIKE_NUMBER = literal(r"[-+(]?[$€£]? ?\d[\d.,' ]*\)? ?[%$€£]?")
-LOOKS_LIKE_DATE = literal(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?")
+LOOKS_LIKE_NUMBER = literal(r"[-+(]?[$€£]? ?\d[\d.,'\p{Zs}]*\)? ?[%$€£]?")
+MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+LOOKS_LIKE_DATE = literal(
+    rf"(\d{{1,4}}[-/.]\d{{1,2}}[-/.]|\d{{1,2}}[- ]{MONTH}[- ]|{MONTH} \d{{1,2}},? )\d{{2,4}}([ T].*)?"
+)
 
 
 @dataclass(frozen=True)

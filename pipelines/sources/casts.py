@@ -10,7 +10,7 @@ Cast = Callable[[Column, Source], str]
 
 # Marks an error raised by a cast, so that its sentence can be cut out of DuckDB's message.
 COMPLAINT = "liftline: "
-MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n', '-', '.', '?')"
+MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', 'unknown', '\\n', '-', '.', '?')"
 NUMERIC_TYPES = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "FLOAT", "DOUBLE", "DECIMAL")
 DECIMAL_HINT = "Remove units and thousands separators, or set the source's 'decimal' to the right mark."
 
@@ -27,6 +27,14 @@ def text(column: Column, source: Source) -> str:
         # A blank in a column of whole numbers makes many tools store 7 as 7.0.
         return f"nullif({label_of(f'{column.sql}::varchar')}, 'nan')"
     return f"nullif(trim({column.sql}::varchar, {_PADDING}), '')"
+
+
+def person_id(column: Column, source: Source) -> str:
+    value = text(column, source)
+    if is_numeric(column):
+        return value
+    real = f"case when lower({value}) not in ('total', 'totals', 'grand total') then {value} end"
+    return _or_complain(column, value, real, "looks like a line of totals, not a person. Remove that line.")
 
 
 def label(column: Column, source: Source) -> str:

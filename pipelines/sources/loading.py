@@ -60,7 +60,7 @@ class OpenSource:
 
 
 def id_field(source_name: str, column: str | None) -> Field:
-    return Field(column, f"sources.{source_name}.id", casts.required(casts.text))
+    return Field(column, f"sources.{source_name}.id", casts.required(casts.person_id))
 
 
 @contextmanager
