@@ -56,7 +56,8 @@ def stop_reasons(experiments) -> list[str]:
     figures, count = [], 0
     for count, experiment in enumerate(experiments, 1):
         rows, scenario = experiment.rows, experiment.scenario
-        design = Design(experiment.arms, dict(zip(experiment.arms, scenario.shares, strict=True)), scenario.logged)
+        split = dict(zip(experiment.arms, scenario.shares, strict=True))
+        design = Design(experiment.arms, split, scenario.logged, scenario.household > 1)
         newest = (rows["wave"] == rows["wave"].max()).to_numpy()
         for name, part in {"newest": newest, "all": np.ones(len(rows), bool)}.items():
             if name == "newest" or scenario.waves > 1:

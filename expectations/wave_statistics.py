@@ -19,6 +19,7 @@ class Design:
     arms: Sequence[str]
     split: Mapping[str, float] | None
     probabilities_logged: bool
+    clustered: bool
 
 
 def wave_statistics(
@@ -29,12 +30,11 @@ def wave_statistics(
     `rows` has wave_number, drawn_in_wave, unit, arm, in_two_arms, probability and outcome, and
     `features` a line for each of them whose outcome is known. `names` may repeat.
     """
-    units = randomised_units(rows)
+    units = randomised_units(rows, design)
     drawn = units[units["probability"] < 1]
-    # A wave of one arm has no drawn units, but it does break a planned split.
-    counts = (drawn if len(drawn) else units)["arm"].value_counts().sort_index()
+    counts = drawn["arm"].value_counts().sort_index()
     ratio_p, missing_p, feature_p, joint_p = 1.0, 1.0, np.ones(len(names)), 1.0
-    if design.split and not design.probabilities_logged:
+    if len(drawn) and design.split and not design.probabilities_logged:
         ratio_p = planned_split_p(counts.to_dict(), design.split)
     if len(drawn):
         trial = as_trial(drawn, design)
@@ -63,7 +63,7 @@ def wave_statistics(
     }
 
 
-def randomised_units(rows: pd.DataFrame) -> pd.DataFrame:
+def randomised_units(rows: pd.DataFrame, design: Design) -> pd.DataFrame:
     """One row per unit and draw, indexed by the number of its group in `_by_unit`."""
     grouped = _by_unit(rows.assign(missing=rows["outcome"].isna(), code=pd.factorize(rows["arm"])[0]))
     units = grouped.agg(
@@ -74,14 +74,15 @@ def randomised_units(rows: pd.DataFrame) -> pd.DataFrame:
         in_two_arms=("in_two_arms", "any"),
     ).reset_index()
     units["in_two_arms"] |= (grouped["code"].min() != grouped["code"].max()).to_numpy()
-    # A standing holdout repeats one draw, which counts once.
-    return units.drop_duplicates(["unit", "drawn_in_wave"])
+    # A standing holdout repeats one draw, which counts once. So may a household whose members
+    # were reached in different waves.
+    return units.drop_duplicates(["unit"] if design.clustered else ["unit", "drawn_in_wave"])
 
 
 def measured_units(rows: pd.DataFrame, features: np.ndarray, design: Design) -> tuple[Trial, np.ndarray]:
     """The drawn units whose outcome is known, each with its members' average features."""
     known = rows[rows["outcome"].notna()]
-    units, group = randomised_units(known), _by_unit(known).ngroup().to_numpy()
+    units, group = randomised_units(known, design), _by_unit(known).ngroup().to_numpy()
     if group.max(initial=-1) + 1 < len(known):
         features = pd.DataFrame(features).groupby(group).mean().to_numpy(np.float32)
     units = units[units["probability"] < 1]

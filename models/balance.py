@@ -32,11 +32,11 @@ def planned_split_p(counts: Mapping[str, int], split: Mapping[str, float]) -> fl
     return _corrected(min(p), len(p) if len(p) > 2 else 1)
 
 
-def logged_probability_p(units: Trial) -> float:
+def logged_probability_p(trial: Trial) -> float:
     """Whether each arm came up as often as its logged probabilities say."""
     p = [
-        _two_sided(residual.sum(), max(residual @ residual, variance.sum()))
-        for residual, variance in _assignment_residuals(units)
+        _two_sided(residual.sum(), np.maximum(np.sum(np.bincount(trial.unit, residual) ** 2), variance.sum()))
+        for residual, variance in _assignment_residuals(trial)
     ]
     return _corrected(min(p, default=1), len(p))
 

@@ -8,8 +8,8 @@ from liftline.models.estimate import Interval
 from liftline.models.intervals import mean_interval
 from liftline.models.trial import CONTROL, Trial
 
-# With one row in an arm, a wave says nothing about that arm's variance.
-MIN_ROWS_PER_ARM = 2
+# With one unit in an arm, a wave says nothing about that arm's variance.
+MIN_UNITS_PER_ARM = 2
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ def effect_scores(trial: Trial, predicted: np.ndarray | None = None) -> EffectSc
     own = (np.arange(len(trial)), trial.arm)
     residual = trial.outcome - predicted[own]
     cell_mean = trial.cell_means(residual)[trial.wave]
-    cell_size = trial.cell_sums()[trial.wave]
-    # A row pulls its own cell's mean towards it; this gives the lost variance back.
+    cell_size = trial.cell_units()[trial.wave]
+    # A unit pulls its own cell's mean towards it; this gives the lost variance back.
     small_cell_factor = np.sqrt(cell_size[own] / np.maximum(cell_size[own] - 1, 1))
 
     outcomes = predicted + cell_mean
     outcomes[own] += trial.weight * (residual - cell_mean[own]) * small_cell_factor
-    outcomes[cell_size < MIN_ROWS_PER_ARM] = np.nan
+    outcomes[cell_size < MIN_UNITS_PER_ARM] = np.nan
 
     wave_mean = np.bincount(trial.wave, residual) / np.bincount(trial.wave)
     inverse_probability = trial.cell_means(trial.weight)[trial.wave]

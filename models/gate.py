@@ -20,6 +20,10 @@ ERROR_PER_TEST = 0.05 / 12 / 2
 POWER = 0.8
 
 
+class NothingToCompare(ValueError):
+    """No wave keeps both arms once its rows are held out."""
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What one way of choosing people gained over sending nothing, per person in the population."""
@@ -67,6 +71,8 @@ def judge(trial: Trial, held_out: np.ndarray, predicted: np.ndarray) -> tuple[Ve
 
     test = trial.take(held_out)
     scores = effect_scores(test, predicted)
+    if np.isnan(scores.values).all():
+        raise NothingToCompare
     uplift = predicted[:, 1:] - predicted[:, [CONTROL]]
     chosen = best_arm(uplift)
     targeted = _evidence(scores, chosen, test.unit, ERROR_PER_TEST)

@@ -5,16 +5,13 @@ import numpy as np
 from liftline.models.binning import quantile_bins
 
 
-def outcome_explained(column: np.ndarray, outcome: np.ndarray) -> float:
-    """Adjusted R-squared of the outcome on one column: a number, or the one-hots of a category."""
+def outcome_explained(column: np.ndarray, outcome_rank: np.ndarray) -> float:
+    """Leave-one-out R-squared of the outcome's rank on a number, or on the one-hots of a category."""
+    excess = outcome_rank - outcome_rank.mean()
     if column.shape[1] > 1:
         group = np.where(column.any(axis=1), column.argmax(axis=1) + 1, 0)
     else:
         # A rare outcome would hide inside one quantile of all rows.
-        group = quantile_bins(column[:, 0], outcome > outcome.mean())
-    size = np.bincount(group)
-    spare_rows = len(outcome) - np.count_nonzero(size)
-    if spare_rows < len(outcome) / 2 or outcome.min() == outcome.max():
-        return 0.0
-    residual = outcome - (np.bincount(group, outcome) / size.clip(1))[group]
-    return max(0.0, float(1 - residual @ residual / spare_rows / outcome.var(ddof=1)))
+        group = quantile_bins(column[:, 0], excess > 0)
+    others = (np.bincount(group, excess)[group] - excess) / (np.bincount(group)[group] - 1).clip(1)
+    return max(0.0, float(1 - np.sum((excess - others) ** 2) / np.sum(excess**2)))

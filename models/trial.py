@@ -65,6 +65,12 @@ class Trial:
         cell = self.wave * shape[1] + self.arm
         return np.bincount(cell, values, minlength=shape[0] * shape[1]).reshape(shape)
 
+    def cell_units(self) -> np.ndarray:
+        """The number of distinct units, as a table of waves by arms."""
+        cells = (self.wave.max(initial=0) + 1) * len(self.arms)
+        repeated = pd.Index(self.unit * cells + self.wave * len(self.arms) + self.arm).duplicated()
+        return self.cell_sums(~repeated)
+
     def cell_means(self, values: np.ndarray) -> np.ndarray:
         """What each wave would average had everyone got each arm; 0 for an arm that it lacks."""
         return self.cell_sums(self.weight * values) / self.cell_sums().sum(axis=1, keepdims=True)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.models.effects import MIN_ROWS_PER_ARM, average_effects, effect_scores
+from liftline.models.balance import logged_probability_p
+from liftline.models.effects import MIN_UNITS_PER_ARM, average_effects, effect_scores
 from liftline.models.normalised import auuc_normalised, qini_normalised
 from liftline.models.ranking import Ranking
 from liftline.models.trial import CONTROL, Trial, control_first
@@ -17,6 +18,8 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.labels import unify_arms
 from liftline.pipelines.sources.loading import Field, OpenSource
+
+IMPOSSIBLE_P = 1e-6
 
 
 def evaluate_file(
@@ -65,17 +68,21 @@ def evaluate_file(
 
 
 def _as_trial(rows: pd.DataFrame, arms: list[str]) -> Trial:
+    household = pd.factorize(rows["cluster"])[0]
+    rows = rows.assign(wave=0, unit=np.where(household < 0, -1 - np.arange(len(rows)), household))
     for arm in arms:
-        if (rows["arm"] == arm).sum() < MIN_ROWS_PER_ARM:
+        if rows["unit"][rows["arm"] == arm].nunique() < MIN_UNITS_PER_ARM:
             raise InputError(
-                f"Arm '{arm}' has fewer than {MIN_ROWS_PER_ARM} rows with an outcome and a chance of another "
-                "arm. Add rows, or remove the arm."
+                f"Arm '{arm}' has fewer than {MIN_UNITS_PER_ARM} people or clusters with an outcome and a chance "
+                "of another arm. Add rows, or remove the arm."
             )
     if rows["outcome"].nunique() < 2:
         raise InputError("The outcome never occurs, or never varies. Name another column with --outcome.")
-    household = pd.factorize(rows["cluster"])[0]
-    unit = np.where(household < 0, -1 - np.arange(len(rows)), household)
-    if len(np.unique(unit)) < 2:
-        raise InputError("All rows are in one cluster. Name the randomised unit with --cluster, or leave it out.")
     share = rows.groupby("arm")["arm"].transform("size") / len(rows)
-    return Trial.from_frame(rows.assign(wave=0, unit=unit, probability=rows["probability"].fillna(share)), arms)
+    trial = Trial.from_frame(rows.assign(probability=rows["probability"].fillna(share)), arms)
+    if rows["probability"].notna().all() and logged_probability_p(trial) < IMPOSSIBLE_P:
+        raise InputError(
+            "The arms' sizes do not fit --probability. It must be the chance of the arm that each row got: "
+            "for a control row, the chance of control."
+        )
+    return trial

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from liftline.expectations.suite import Validator
-from liftline.expectations.target_list import TARGET_LIST, count_faults
+from liftline.expectations.target_list import TARGET_LIST, count_faults, is_among
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.files import replacing
 
@@ -13,6 +13,20 @@ from liftline.pipelines.files import replacing
 # can call nothing, and must reach the CRM unchanged.
 FORMULA_START = r"[=@+-]"
 HARMLESS = r"[+-]([\w.@-]*|[\d ().-]*)"
+
+
+def suppressed_among(people: pd.Series, opt_outs: pd.Series) -> pd.Series:
+    """The ids of `people` who opted out.
+
+    Spreadsheets turn 007 into 7 and 7 into 7.0, so an opt-out that matches nobody as it is written
+    is tried again without those differences, and without its case.
+    """
+
+    def loosely(ids: pd.Series) -> pd.Series:
+        return ids.str.lower().str.replace(r"^0*(\d+)(\.0+)?$", r"\1", regex=True)
+
+    matched, unmatched = is_among(people, opt_outs), opt_outs[~is_among(opt_outs, people)].dropna()
+    return people[matched | is_among(loosely(people), loosely(unmatched)) if len(unmatched) else matched]
 
 
 def write_targets(

@@ -18,7 +18,7 @@ from liftline.pipelines.run import Run
 from liftline.pipelines.sources.labels import find_label, match_label
 from liftline.pipelines.wording import listing
 
-NO_COMPARISON = "It does not have both control and another arm, so it is compared with nothing."
+NO_COMPARISON = "It has no comparison, which takes two people or households in control and two in another arm."
 
 
 def describe_waves(rows: pd.DataFrame) -> list[Wave]:
@@ -55,27 +55,25 @@ def judge_waves(
             wave.note = "It is listed in experiment.exclude_waves."
         elif wave.waiting == sum(wave.people.values()):
             wave.note = "It waits: none of its outcomes is known yet."
+        elif not by_wave[wave.wave]["comparable"].any():
+            wave.note = NO_COMPARISON
         else:
             tested[f"wave '{wave.wave}'" if len(by_wave) > 1 else "the experiment"] = wave
     if not tested:
-        raise ValidationFailed("experiment.exclude_waves leaves no wave with known outcomes. Exclude fewer.")
+        raise ValidationFailed(
+            "No wave with known outcomes, outside experiment.exclude_waves, has at least two people or households "
+            "in control and two in another arm. If the holdout was logged on another day than the send, name the "
+            "'wave' column or set experiment.wave_every."
+        )
 
     failures = test("randomisation", {subject: by_wave[wave.wave] for subject, wave in tested.items()})
     for subject, wave in tested.items():
         wave.note = _reason([failure for failure in failures if failure.subject == subject])
-        wave.note = wave.note or ("" if by_wave[wave.wave]["comparable"].any() else NO_COMPARISON)
         wave.used = not wave.note
-    judged = [wave for wave in tested.values() if wave.note != NO_COMPARISON]
-    if not judged:
-        raise ValidationFailed(
-            "No wave has both control and another arm. If the holdout was logged on another day than the "
-            "send, name the 'wave' column or set experiment.wave_every."
-        )
 
+    judged = list(tested.values())
     newest = ([wave for wave in judged if not by_wave[wave.wave]["is_open"].any()] or judged)[-1]
-    shown = rows[
-        rows["wave"].isin([wave.wave for wave in judged if wave.used]) if newest.used else rows["wave"] == newest.wave
-    ]
+    shown = rows[rows["wave"].isin([wave.wave for wave in judged if wave.used] if newest.used else [newest.wave])]
     gaps = standardised_differences(*measured_units(shown, features_of(shown), design))
     run.write_details("balance", dict(zip((feature.name for feature in catalog), gaps.tolist(), strict=True)))
     if not newest.used:
@@ -98,11 +96,11 @@ def _read_design(run: Run, rows: pd.DataFrame) -> tuple[Design, set[str]]:
     planned = experiment.split or {}
     with connect() as con:
         # A backfill may end before an excluded wave began.
-        if not run.record.requested_as_of:
+        if not run.details("ingest")["later_exposures"]:
             for wave in experiment.exclude_waves:
                 match_label(con, wave, waves, "A wave of experiment.exclude_waves", "wave")
         excluded = {find_label(con, wave, waves) or wave for wave in experiment.exclude_waves}
         split = {find_label(con, arm, arms) or arm: share / sum(planned.values()) for arm, share in planned.items()}
     if split and (unplanned := [arm for arm in arms if arm not in split]):
         raise InputError(f"experiment.split has no share for {listing(unplanned)}. Give every arm its share.")
-    return Design(arms, split, bool(run.campaign.sources.assignments.probability)), excluded
+    return Design(arms, split, bool(run.campaign.sources.assignments.probability), bool(experiment.cluster)), excluded

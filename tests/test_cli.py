@@ -72,3 +72,8 @@ def test_a_config_error_loads_no_heavy_library():
     status, *modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert status == "2"
     assert not {"airflow", "dbt", "duckdb", "numpy", "pandas", "xgboost"} & set(modules)
+
+
+def test_evaluate_refuses_the_chance_of_treatment_on_control_rows(evaluate):
+    table = pd.DataFrame({"arm": [1] * 900 + [0] * 100, "bought": [0, 1] * 500, "p": 0.9, "score": 0})
+    assert "the chance of control" in evaluate(table, "--probability", "p")

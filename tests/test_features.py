@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from liftline.pipelines.dbt import run_dbt
-from tests.campaigns import END, logs_campaign, make_logs, make_table, run_to, table_campaign, training
+from liftline.pipelines.errors import InputError
+from tests.campaigns import END, logs_campaign, make_logs, make_table, raw, run_to, table_campaign, training
 
 DAY = pd.Timedelta(days=1)
 
@@ -94,3 +95,22 @@ def test_kinds_of_column_and_the_commonest_levels(tmp_path):
         **{"zip=01234": 149, "zip=90210": 150, "zip=other": 0},
         **{"member": 99, "joined": 2990, "Outcome_": 897},
     }
+
+
+def test_exclude_takes_event_types_and_refuses_a_misspelling(logs, tmp_path):
+    campaign = logs_campaign(tmp_path, logs)
+    campaign.write_text(campaign.read_text() + "features: {exclude: [view, city, purchase_count_7d]}")
+    names = set(training(run_to("build", campaign)))
+    assert {"age", "purchase_count_30d"} <= names
+    assert not any(name.startswith(("view", "city", "purchase_count_7d")) for name in names)
+    campaign.write_text(campaign.read_text().replace("city", "ctiy"))
+    with pytest.raises(InputError, match="Did you mean 'city'"):
+        run_to("build", campaign)
+
+
+def test_controls_with_no_time_share_the_clock_of_the_sends(logs, tmp_path):
+    sends = logs.exposures.assign(sent_at=logs.exposures["sent_at"] - logs.exposures.index % 5 * DAY)
+    sends["sent_at"] = sends["sent_at"].mask(sends["variant"] == "holdout")
+    exposures = raw(run_to("ingest", logs_campaign(tmp_path, replace(logs, exposures=sends))), "exposures")
+    mean_time = exposures[exposures["wave"] == "w1"].groupby("arm")["exposed_at"].mean()
+    assert abs(mean_time["coupon"] - mean_time["holdout"]) < DAY / 4

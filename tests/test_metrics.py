@@ -97,3 +97,14 @@ def test_wrong_predictions_do_not_bias_effect_scores():
     experiment = simulate(Scenario(people=200_000, logged=True, effect=1), seed=2)
     wrong = np.outer(experiment.features[:, 0] / 100, [1, -1])
     assert effect_scores(experiment.trial, wrong).values.mean() == pytest.approx(experiment.uplift.mean(), abs=0.01)
+
+
+def test_intervals_hold_when_a_waves_arm_has_only_two_households():
+    random, covered = np.random.default_rng(0), []
+    unit = np.arange(40 * 20 * 5) // 5
+    arm = (unit % 20 >= 2).astype(int)
+    for _ in range(400):
+        outcome = random.normal(size=800)[unit] + random.normal(size=len(unit))
+        effect = average_effects(Trial(("control", "a"), arm, unit // 20, unit, 0.1 + 0.8 * arm, outcome))["a"]
+        covered.append(effect.low < 0 < effect.high)
+    assert 0.93 <= np.mean(covered) <= 0.98

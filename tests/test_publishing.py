@@ -8,7 +8,7 @@ import pytest
 from liftline.pipelines.cli import main
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import STEPS, run_campaign, run_step
-from liftline.pipelines.target_file import as_text
+from liftline.pipelines.target_file import as_text, suppressed_among
 from tests.campaigns import END, logs_campaign, make_logs, make_table, table_campaign, targets
 
 AS_OF = "2026-03-23T12:00"
@@ -138,3 +138,9 @@ def test_awkward_names_and_a_new_audience(tmp_path):
 def test_ids_and_phone_numbers_reach_the_crm_unchanged():
     plain, formulas = ["007", "+1 (555) 010-0000", "-Mx3_a", "a@b.org"], ["=A1", "@SUM(1)", "+cmd|x!A0", "-EXP(1)"]
     assert list(as_text(pd.Series(plain + formulas))) == plain + ["'" + cell for cell in formulas]
+
+
+def test_opt_outs_that_a_spreadsheet_changed_still_count():
+    people = pd.Series(["007", "7", "0042", "13", "A@b.org", "99"])
+    opt_outs = pd.Series(["7", "42", "13.0", "a@B.org", None, "stranger"])
+    assert list(suppressed_among(people, opt_outs)) == ["7", "0042", "13", "A@b.org"]

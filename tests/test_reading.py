@@ -86,11 +86,6 @@ def test_what_cannot_be_read_is_named(tmp_path, contents, message):
     assert message in str(refusal.value)
 
 
-def test_a_misspelt_exclusion_is_refused(tmp_path):
-    with pytest.raises(InputError, match="Did you mean 'spend'"):
-        ingest(tmp_path, CLEAN, features={"exclude": ["spent"]})
-
-
 def ingest_times(folder, times, as_of=None, timezone="UTC", **events):
     pd.DataFrame({"id": "a", "at": times, "type": "buy"}).to_csv(folder / "events.csv", index=False)
     (folder / "sends.csv").write_text("id,at,arm,wave\na,2026-01-01 09:00,mail,w\nb,,none,w\n")
@@ -146,3 +141,13 @@ def test_the_cutoff_is_as_of_or_the_end_of_the_log(tmp_path, times, as_of, optio
 def test_a_future_as_of_is_refused(tmp_path):
     with pytest.raises(InputError, match="in the future"):
         ingest_times(tmp_path, HOURLY, "2999-01-01")
+
+
+def test_a_misdated_event_does_not_make_a_stale_log_fresh(tmp_path):
+    with pytest.raises(InputError, match=r"only 1 of its.*complete_until"):
+        ingest_times(tmp_path, [*HOURLY.repeat(3), pd.Timestamp("2026-11-01")])
+
+
+def test_with_dates_only_the_window_opens_at_the_start_of_the_send_day(tmp_path):
+    run = ingest_times(tmp_path, ["2026-01-01", "2026-01-20"], timezone="Asia/Tokyo")
+    assert set(raw(run, "exposures")["exposed_at"]) == {pd.Timestamp("2025-12-31 15:00")}

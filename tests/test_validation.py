@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import rankdata
 
 from liftline.expectations.suite import Check, Suite, Validator
 from liftline.expectations.target_list import FAULTS, TARGET_LIST, count_faults
+from liftline.models.leaks import outcome_explained
 from liftline.pipelines.errors import ValidationFailed
 from tests.campaigns import END, logs_campaign, make_logs, make_table, run_to, table_campaign, training
 
@@ -118,3 +120,22 @@ def test_every_check_of_the_list_can_fail():
     )
     faults = count_faults(written, 4, pd.Series(["a"]), pd.Series(["b"]), ["mail"])
     assert [failure.column for failure in Validator().validate(TARGET_LIST, faults)] == list(FAULTS)
+
+
+def test_a_reminder_to_one_side_is_left_out_and_bends_nothing(tmp_path):
+    logs = make_logs(standing=True)
+    first = logs.exposures.query("batch == 'w1' and variant == 'coupon'")
+    reminder = first[::2].assign(batch="reminder", sent_at=first["sent_at"] + pd.Timedelta(days=3))
+    logs = replace(logs, exposures=pd.concat([logs.exposures, reminder]))
+    run = run_to("validate", logs_campaign(tmp_path, logs))
+    assert [wave.used for wave in run.record.waves] == [True, False, True, True]
+    assert training(run).query("wave != 'reminder'").groupby("arm")["probability"].nunique().max() == 1
+
+
+@pytest.mark.parametrize("buyers", [25, 60, 200])
+def test_noise_is_no_leak_however_few_the_outcomes(buyers):
+    random = np.random.default_rng(buyers)
+    spend = np.where(np.arange(5000) < buyers, random.lognormal(0, 1.5, 5000), 0)
+    for outcome in (rankdata(spend), rankdata(spend > 0)):
+        assert outcome_explained(random.normal(size=(5000, 1)), outcome) < 0.1
+        assert outcome_explained(spend[:, None], outcome) > 0.9

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config import Features, Source
 from liftline.pipelines.database import Connection, first_row, literal
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.loading import Field, OpenSource
-from liftline.pipelines.sources.opening import Column, column_key
+from liftline.pipelines.sources.opening import Column
 from liftline.pipelines.wording import choices
 
 Kind = Literal["number", "date", "category"]
@@ -39,10 +40,9 @@ def choose_attributes(sources: list[OpenSource], features: Features) -> list[Att
     """Add the feature columns that all `sources` share to their fields."""
     columns = [{key: c.name for file in source.files for key, c in file.columns.items()} for source in sources]
     known = {key: name for source in reversed(columns) for key, name in source.items()}
-    for setting in ("include", "exclude", "categorical"):
+    for setting in ("include", "categorical"):
         for name in getattr(features, setting) or []:
-            # A misspelt exclusion would leave a leak or a contact detail in the model.
-            if known and column_key(name) not in known:
+            if column_key(name) not in known:
                 raise InputError(
                     f"features.{setting} names '{name}', which is no column. {choices(name, known.values())}"
                 )

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import duckdb
 
+from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config import Source
 from liftline.pipelines.database import Connection, file_literal, identifier, literal, read_parquet
 from liftline.pipelines.errors import InputError
@@ -44,10 +45,6 @@ class SourceFile:
             offer = choices(name, [column.name for column in self.columns.values()])
             raise InputError(f"{self.path} has no column '{name}', which {setting} names. {offer}")
         return self.columns[column_key(name)]
-
-
-def column_key(name: str) -> str:
-    return name.strip().casefold()
 
 
 def find_files(home: Path, pattern: str, setting: str) -> list[Path]:

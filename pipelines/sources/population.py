@@ -10,7 +10,7 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.attributes import Attribute, choose_attributes, typed_value, with_kind
-from liftline.pipelines.sources.history import timestamp
+from liftline.pipelines.sources.history import events_have_dates_only, local_midnight, timestamp
 from liftline.pipelines.sources.labels import unify_arms
 from liftline.pipelines.sources.loading import Field, OpenSource, explained, id_field
 from liftline.pipelines.wording import moment
@@ -26,8 +26,9 @@ def load_population(con: Connection, run: Run) -> list[OpenSource]:
 
     for source in [assignments, *listed]:
         _load_with_ids(con, source)
-    if isinstance(assignments.source, Exposures):
-        _settle_exposure_times(con, run, assignments)
+    later = _settle_exposure_times(con, run, assignments) if sources.exposures else 0
+    columns = {column.name for source in described for file in source.files for column in file.columns.values()}
+    run.write_details("ingest", {"later_exposures": later, "columns": sorted(columns)})
     run.record.control = unify_arms(
         con,
         f"given_{assignments.name}",
@@ -93,11 +94,17 @@ def _load_with_ids(con: Connection, source: OpenSource) -> None:
         con.execute(f"update given_{source.name} set person_id = rowid + 1")
 
 
-def _settle_exposure_times(con: Connection, run: Run, exposures: OpenSource) -> None:
-    # Nothing is sent to a holdout, so logs often leave its time blank. Its clock is its wave's.
+def _settle_exposure_times(con: Connection, run: Run, exposures: OpenSource) -> int:
+    """Returns the number of exposures at or after as-of, which are dropped."""
+    # Nothing is sent to a holdout, so logs often leave its time blank. Each such row borrows the
+    # time of a random send in its wave: one time for all would put the arms on different clocks.
     con.execute(f"""
-        update given_exposures set exposed_at = first_send
-        from (select wave as sent_wave, min(exposed_at) as first_send from given_exposures group by wave)
+        update given_exposures set exposed_at = times[1 + (md5_number_lower(person_id) % len(times))::bigint]
+        from (
+            select wave as sent_wave, list(exposed_at order by exposed_at) as times from given_exposures
+            where exposed_at is not null and wave in (select wave from given_exposures where exposed_at is null)
+            group by wave
+        )
         where exposed_at is null and wave = sent_wave
             and lower(arm) = {casts.label_key(literal(run.campaign.experiment.control))}""")
     (blanks,) = first_row(con, "select count(*) from given_exposures where exposed_at is null")
@@ -107,12 +114,16 @@ def _settle_exposure_times(con: Connection, run: Run, exposures: OpenSource) -> 
             "rows. Fill it in: only control rows of a named wave may have no time."
         )
     assert run.record.as_of
-    con.execute(f"delete from given_exposures where exposed_at >= {timestamp(run.record.as_of)}")
+    (later,) = first_row(con, f"delete from given_exposures where exposed_at >= {timestamp(run.record.as_of)}")
+    if events_have_dates_only(con, run):
+        # An event of the send's own day may have come after it, so it belongs to the label.
+        con.execute(f"update given_exposures set exposed_at = {local_midnight('exposed_at')}")
     if not first_row(con, "select count(*) from given_exposures")[0]:
         raise InputError(
             f"sources.exposures has nothing before {moment(run.record.as_of)}. Give a later as-of, or an "
             "event log that runs past the sends."
         )
+    return int(later)
 
 
 def _drop_repeats(con: Connection, source: OpenSource) -> int:

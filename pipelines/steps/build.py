@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from liftline.pipelines.catalog import Feature
+from liftline.pipelines.catalog import Feature, without
 from liftline.pipelines.database import Connection, connect, identifier, literal, read_parquet
 from liftline.pipelines.dbt import run_dbt
 from liftline.pipelines.files import replacing
@@ -28,9 +28,11 @@ def build(run: Run) -> None:
 
 
 def _export(con: Connection, run: Run) -> None:
-    features = _name_features(con)
-    run.write_details("features", [asdict(feature) for feature in features])
-    columns = "".join(f", feature_{n} as {identifier(feature.name)}" for n, feature in enumerate(features, 1))
+    named = _name_features(con)
+    event_types = [name for (name,) in con.execute("select distinct activity from int_behaviour").fetchall()]
+    kept = without(named, run.campaign.features.exclude, "exclude", [*run.details("ingest")["columns"], *event_types])
+    run.write_details("features", [asdict(named[index]) for index in kept])
+    columns = "".join(f", feature_{index + 1} as {identifier(named[index].name)}" for index in kept)
     leading = ", ".join(f"experiment.{column}" for column in LEADING_COLUMNS)
     _copy(
         con,

@@ -3,12 +3,13 @@
 from dataclasses import asdict
 
 from liftline.models.effects import average_effects
-from liftline.models.gate import judge
+from liftline.models.gate import NothingToCompare, judge
 from liftline.models.normalised import auuc_normalised, qini_normalised
 from liftline.models.one_model import OneModel
 from liftline.models.sampling import held_out
 from liftline.models.trial import CONTROL
 from liftline.pipelines.dataset import read_dataset, read_features
+from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.explain import explain_verdict
 from liftline.pipelines.run import Run
 
@@ -18,7 +19,12 @@ def evaluate(run: Run) -> None:
     unseen = held_out(data.rows["unit"], run.campaign.name)
     model = OneModel.load(run.work / "models" / "evaluated")
     predicted = model.predict(read_features(run)[data.rows["training_row"][unseen]])
-    verdict, ranking = judge(data.trial, unseen, predicted)
+    try:
+        verdict, ranking = judge(data.trial, unseen, predicted)
+    except NothingToCompare:
+        raise ValidationFailed(
+            "The waves are too small to hold rows out. Use larger ones, through 'wave' or experiment.wave_every."
+        ) from None
 
     record.effects = average_effects(data.trial)
     record.qini, record.auuc = verdict.qini, ranking.auuc()

@@ -12,7 +12,7 @@ from liftline.pipelines.dataset import read_frame
 from liftline.pipelines.files import remove
 from liftline.pipelines.latest import locked_latest, make_latest
 from liftline.pipelines.run import Run
-from liftline.pipelines.target_file import write_targets
+from liftline.pipelines.target_file import suppressed_among, write_targets
 from liftline.pipelines.wording import moment
 
 
@@ -25,7 +25,7 @@ def publish(run: Run) -> None:
         return
 
     scores = pq.ParquetFile(run.dir / "scores.parquet").read().to_pandas()
-    suppressed = read_frame(run, "raw/suppressed")["person_id"]
+    suppressed = suppressed_among(scores["person_id"], read_frame(run, "raw/suppressed")["person_id"].astype(str))
     targets = _choose(run, scores, suppressed)
     if targets.empty:
         record.status = "held"

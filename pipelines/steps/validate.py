@@ -4,21 +4,20 @@ from datetime import timedelta
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from liftline.expectations.contract import ENOUGH_DATA, data_contract
 from liftline.expectations.randomisation import LEAKS
 from liftline.expectations.suite import Failure, Validator
-from liftline.models.effects import MIN_ROWS_PER_ARM
+from liftline.models.effects import MIN_UNITS_PER_ARM
 from liftline.models.leaks import outcome_explained
 from liftline.models.trial import control_first
-from liftline.pipelines.catalog import Feature
+from liftline.pipelines.catalog import Feature, without
 from liftline.pipelines.dataset import read_catalog, read_features, read_frame, write_frame
-from liftline.pipelines.errors import InputError, ValidationFailed
+from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.files import replacing
 from liftline.pipelines.run import Run
-from liftline.pipelines.sources.opening import column_key
 from liftline.pipelines.waves import describe_waves, judge_waves
-from liftline.pipelines.wording import choices
 
 
 def validate(run: Run) -> None:
@@ -40,14 +39,16 @@ def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
     _check_contract(run, validator, rows)
 
     catalog = read_catalog(run)
-    checked = _not_allowed(catalog, run.campaign.features.allow)
+    checked = without(catalog, run.campaign.features.allow, "allow")
     catalog, features = [catalog[index] for index in checked], read_features(run)[:, checked]
     rows["comparable"] = _comparable(rows, str(run.record.control))
     _check_leaks(validator, rows["outcome"].dropna().to_numpy(), features, catalog)
     judge_waves(run, validator, rows, features, catalog)
 
     used = [wave.wave for wave in run.record.waves if wave.used]
-    rows = rows[rows["comparable"] & rows["wave"].isin(used)]
+    rows = rows[rows["wave"].isin(used) & rows["outcome"].notna()]
+    run.record.counts["rows_with_no_comparison"] = int((~rows["comparable"]).sum())
+    rows = rows[rows["comparable"]]
     run.record.arms = _arms_with_enough_data(run, validator, rows)
     rows = rows[rows["arm"].isin(run.record.arms)]
     rows = rows[_comparable(rows, run.record.arms[0])]
@@ -78,23 +79,11 @@ def _check_contract(run: Run, validator: Validator, rows: pd.DataFrame) -> None:
     _stop_on(validator.validate(data_contract(run.campaign.max_staleness_days), pd.DataFrame([facts]))[:1])
 
 
-def _not_allowed(catalog: list[Feature], allow: list[str]) -> list[int]:
-    known = {column_key(name): name for feature in catalog for name in (feature.origin, feature.name)}
-    for name in allow:
-        if column_key(name) not in known:
-            raise InputError(f"features.allow names '{name}', which is no feature. {choices(name, known.values())}")
-    allowed = set(map(column_key, allow))
-    return [
-        index
-        for index, feature in enumerate(catalog)
-        if allowed.isdisjoint((column_key(feature.origin), column_key(feature.name)))
-    ]
-
-
 def _comparable(rows: pd.DataFrame, control: str) -> pd.Series:
     """Rows with a known outcome, a chance of another arm, and both sides present in their draw."""
     usable = rows["outcome"].notna() & (rows["probability"] < 1)
-    usable &= usable.groupby([rows["draw"], rows["arm"]]).transform("sum") >= MIN_ROWS_PER_ARM
+    units = rows["unit"].where(usable).groupby([rows["draw"], rows["arm"]]).transform("nunique")
+    usable &= units >= MIN_UNITS_PER_ARM
     for side in (rows["arm"] == control, rows["arm"] != control):
         usable &= (usable & side).groupby(rows["draw"]).transform("any")
     return usable
@@ -106,7 +95,8 @@ def _check_leaks(validator: Validator, outcome: np.ndarray, features: np.ndarray
         if feature.is_undated:
             columns.setdefault(feature.origin, []).append(index)
     if columns:
-        explained = [outcome_explained(features[:, indices], outcome) for indices in columns.values()]
+        rank = rankdata(outcome)
+        explained = [outcome_explained(features[:, indices], rank) for indices in columns.values()]
         _stop_on(validator.validate(LEAKS, pd.DataFrame({"subject": list(columns), "outcome_explained": explained})))
 
 

@@ -2,15 +2,15 @@
 -- A standing holdout is one randomisation, so its later waves look back to the first.
 with drawn as (
     select
-        *,
-        coalesce(
-            max(case when not is_standing then wave_number end) over person_so_far,
-            min(wave_number) over person_so_far
-        ) as drawn_in_wave,
+        assignments.*,
+        case
+            when waves.is_standing then min(case when waves.wave is not null then wave_number end)
+                over (partition by person_id)
+            else wave_number
+        end as drawn_in_wave,
         lead(exposed_at) over (partition by person_id order by wave_number) as next_exposed_at
-    from {{ ref('int_assignments') }}
-    inner join {{ ref('int_standing_waves') }} using (wave)
-    window person_so_far as (partition by person_id order by wave_number)
+    from {{ ref('int_assignments') }} as assignments
+    left join {{ ref('int_standing_waves') }} as waves on assignments.wave = waves.wave
 )
 
 select

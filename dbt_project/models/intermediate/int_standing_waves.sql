@@ -1,34 +1,40 @@
--- One row per wave. In a standing wave, returning people stayed in or out of control as before.
-with returning_people as (
+-- One row per wave that has both control and a message; a reminder to one side is no draw.
+-- In a standing wave, returning people stayed in or out of control as before.
+with two_sided as (
+    select wave from {{ ref('int_assignments') }} group by wave having min(is_control) <> max(is_control)
+),
+
+returning_people as (
     select
         wave,
         cast(is_control as integer) as is_control,
         cast(lag(is_control) over (partition by person_id order by wave_number) as integer) as was_control
     from {{ ref('int_assignments') }}
+    inner join two_sided using (wave)
 ),
 
 agreement as (
     select
         wave,
-        count(was_control) as people,
-        avg(1 - abs(is_control - was_control)) as observed,
-        avg(case when was_control is not null then is_control end) as control_now,
-        avg(was_control) as control_before
+        count(*) as people,
+        avg(abs(is_control - was_control)) as moved,
+        avg(is_control) + avg(was_control) - 2 * avg(is_control) * avg(was_control) as moved_by_chance
     from returning_people
-    group by wave
+    where was_control is not null
+    group by rollup (wave)
 ),
 
-beyond_chance as (
-    select
-        wave,
-        people,
-        -- Cohen's kappa: 0 under a fresh draw, 1 if nobody moved.
-        1 - (1 - observed)
-        / nullif(control_now + control_before - 2 * control_now * control_before, 0) as kappa
+kappas as (
+    -- Cohen's kappa: 0 under a fresh draw, 1 if nobody moved.
+    select wave, 1 - moved / moved_by_chance as kappa
     from agreement
+    where people >= 20 and moved_by_chance > 0
 )
 
 select
-    wave,
-    coalesce(kappa >= 0.9 and people >= 20, false) as is_standing
-from beyond_chance
+    two_sided.wave,
+    -- A wave with too few returning people to tell goes by the campaign as a whole.
+    coalesce(own.kappa, overall.kappa, 0) >= 0.9 as is_standing
+from two_sided
+left join kappas as own on two_sided.wave = own.wave
+left join kappas as overall on overall.wave is null

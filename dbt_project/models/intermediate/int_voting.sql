@@ -1,4 +1,5 @@
--- One row per snapshot and type of election held strictly before it. Item 0 covers all types.
+-- One row per snapshot and type of election held before it. Item 0 covers all types.
+-- Election files have dates and no times, so an election counts only once its day is over.
 with votes as (
     select person_id, election_at, election_type, voted from {{ ref('stg_votes') }}
 
@@ -23,7 +24,7 @@ cast_before as (
     from {{ ref('int_snapshots') }}
     inner join votes using (person_id)
     inner join elections using (election_at, election_type)
-    where voted and election_at < features_at
+    where voted and {{ add_days('election_at', 1) }} <= features_at
     group by snapshot_id, item_id
 )
 
@@ -39,5 +40,6 @@ select
 from {{ ref('int_snapshots') }}
 -- The latest election of each type, whose ordinal is the number held so far.
 inner join elections
-    on election_at < features_at and features_at <= coalesce(next_election_at, features_at)
+    on {{ add_days('election_at', 1) }} <= features_at
+    and features_at < {{ add_days('coalesce(next_election_at, features_at)', 1) }}
 left join cast_before using (snapshot_id, item_id)

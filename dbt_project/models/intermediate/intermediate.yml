@@ -119,8 +119,8 @@ unit_tests:
     given:
       - input: ref('int_snapshots')
         rows:
-          - {snapshot_id: 1, person_id: a, features_at: "2024-11-05 00:00:00"}
-          - {snapshot_id: 2, person_id: never, features_at: "2024-11-05 00:00:00"}
+          - {snapshot_id: 1, person_id: a, features_at: "2024-11-05 12:00:00"}
+          - {snapshot_id: 2, person_id: never, features_at: "2024-11-05 09:00:00"}
       - input: ref('stg_votes')
         format: csv
         rows: |
@@ -131,9 +131,9 @@ unit_tests:
           a,2024-11-05 00:00:00,general,true
     expect:
       rows:
-        - {snapshot_id: 1, item_id: 0, votes: 2, elections_since_last_vote: 0, days_since_last_vote: 10}
-        - {snapshot_id: 1, item_id: 1, votes: 1, elections_since_last_vote: 1, days_since_last_vote: 1463}
-        - {snapshot_id: 1, item_id: 2, votes: 1, elections_since_last_vote: 0, days_since_last_vote: 10}
+        - {snapshot_id: 1, item_id: 0, votes: 2, elections_since_last_vote: 0, days_since_last_vote: 10.5}
+        - {snapshot_id: 1, item_id: 1, votes: 1, elections_since_last_vote: 1, days_since_last_vote: 1463.5}
+        - {snapshot_id: 1, item_id: 2, votes: 1, elections_since_last_vote: 0, days_since_last_vote: 10.5}
         - {snapshot_id: 2, item_id: 0, votes: 0, elections_since_last_vote: null, days_since_last_vote: null}
         - {snapshot_id: 2, item_id: 1, votes: 0, elections_since_last_vote: null, days_since_last_vote: null}
         - {snapshot_id: 2, item_id: 2, votes: 0, elections_since_last_vote: null, days_since_last_vote: null}

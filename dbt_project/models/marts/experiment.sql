@@ -13,7 +13,7 @@ select
     outcome,
     cluster_id,
     drawn_in_wave,
-    is_standing,
+    drawn_in_wave < wave_number as is_standing,
     is_open,
     in_two_arms,
     record_id is null as is_unknown_person,
