@@ -72,7 +72,8 @@ def _assignment_residuals(units: Trial) -> Iterator[tuple[np.ndarray, np.ndarray
     """For each arm: a value per unit with mean zero under sound assignment, and its variance."""
     size = units.cell_sums()
     arms_in_wave = np.count_nonzero(size, axis=1)[units.wave]
-    typical_inverse = units.cell_sums(1 / units.probability) / size.clip(1)
+    # The mean of 1/p over the whole wave, estimated from those who got the arm.
+    typical_inverse = units.cell_sums(units.probability**-2) / size.sum(axis=1, keepdims=True).clip(1)
     present = np.flatnonzero(size.sum(axis=0))
     # The second of two arms would only mirror the first.
     for arm in present[1:] if len(present) <= 2 else present:
