@@ -10,7 +10,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-		--constraint constraints.txt --editable '.[airflow,dev]'
+		--constraint constraints.txt --editable '.[celery,dev]'
 	touch $@
 
 demo: install
@@ -30,3 +30,11 @@ lint: install
 constraints:
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file constraints.txt
+
+# Fresh secrets for docker-compose.yml, readable only by you.
+.env:
+	mkdir -p campaigns
+	umask 077; { echo "LIFTLINE_USER=$$(id -u):$$(id -g)"; \
+		for name in ADMIN_PASSWORD API_SECRET FERNET_KEY JWT_SECRET POSTGRES_PASSWORD REDIS_PASSWORD; do \
+			echo "$$name=$$($(PYTHON) -c 'import secrets; print("a" + secrets.token_urlsafe(32)[1:] + "=")')"; \
+		done; } > $@

@@ -1,46 +1,65 @@
-"""An Airflow DAG for one campaign file, with one task per step."""
+"""The DAG of one campaign: a task per step."""
 
-import re
-from datetime import UTC, datetime
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, Param, task
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+import pendulum
+from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, chain, task
+from croniter import croniter
 
-from liftline.pipelines.config import load_campaign
-from liftline.pipelines.errors import LiftlineError
-from liftline.pipelines.run import Run
-from liftline.pipelines.runner import STEPS, run_step
+from liftline.dags.tasks import run_task
+from liftline.pipelines.config import Campaign
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.runner import STEPS
+
+RETRIES = 2
 
 
-def campaign_dag(campaign_file: Path | str) -> DAG:
-    path = Path(campaign_file)
-    campaign = load_campaign(path)
+def list_asset(campaign_name: str) -> Asset:
+    """Updated when the campaign publishes a list, and at no other time."""
+    return Asset(f"liftline_{campaign_name}_list")
 
-    def step(name: str, folder: str | None = None, **context: Any) -> str:
-        try:
-            run = Run.open(Path(folder)) if folder else _start(path, context)
-            run_step(run, name)
-        except LiftlineError as error:
-            raise AirflowFailException(str(error)) from None
-        if run.record.status == "held":
-            raise AirflowSkipException(run.record.reason)
-        return str(run.dir)
 
-    with DAG(
+def campaign_dag(path: Path, campaign: Campaign) -> DAG:
+    zone = campaign.timezone.key
+    dag = DAG(
         f"liftline_{campaign.name}",
-        schedule=campaign.schedule,
-        start_date=datetime(2000, 1, 1, tzinfo=UTC),
-        params={"as_of": Param(None, type=["null", "string"])},
-    ) as dag:
-        folder: Any = None
-        for name in STEPS:
-            folder = task(task_id=name)(step)(name, folder)
+        description=f"From the logs of {path.name} to a target list",
+        schedule=_timetable(campaign.schedule, zone),
+        # Airflow gives a date before the start date a green run with no tasks.
+        start_date=pendulum.datetime(2000, 1, 1, tz=zone),
+        catchup=False,
+        # Unpausing fires the last missed tick at once, so a person does that.
+        is_paused_upon_creation=bool(campaign.schedule),
+        tags={"liftline"},
+        default_args={"retries": RETRIES, "retry_delay": timedelta(minutes=1), "retry_exponential_backoff": 2.0},
+        params={
+            "as_of": Param(
+                None,
+                type=["null", "string"],
+                title="As of",
+                description=f"Such as 2026-03-31 or 2026-03-31T09:00, in {zone}. Blank means the run's date.",
+            ),
+            "do_not_publish": Param(
+                False, type="boolean", title="Do not publish", description="Make the list, but leave the latest alone."
+            ),
+        },
+    )
+
+    def step_task(step: str) -> Any:
+        outlets = [list_asset(campaign.name)] if step == "publish" else []
+        # A closure and not arguments, which Airflow would render as Jinja.
+        return task(task_id=step, dag=dag, outlets=outlets)(lambda: run_task(path, step))()
+
+    chain(*map(step_task, STEPS))
     return dag
 
 
-def _start(path: Path, context: dict[str, Any]) -> Run:
-    dag_run = context["dag_run"]
-    as_of = context["params"]["as_of"] or (dag_run.logical_date or dag_run.run_after).isoformat()
-    return Run.start(path, as_of, run_id=re.sub(r"[^\w.-]", "_", dag_run.run_id))
+def _timetable(schedule: str | None, zone: str) -> CronTriggerTimetable | None:
+    """Named outright: under Airflow's other cron timetable, as-of would lag a whole period."""
+    if not schedule:
+        return None
+    if not croniter.is_valid(schedule):
+        raise InputError(f"schedule is '{schedule}'. Write a cron expression such as '0 6 * * 1', or '@weekly'.")
+    return CronTriggerTimetable(schedule, timezone=zone)

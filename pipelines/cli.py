@@ -1,25 +1,23 @@
-"""The `liftline` command. Commands import what they need late, so that --help and errors are quick."""
+"""The `liftline` command's arguments and exit statuses."""
 
 import argparse
-import json
+import errno
 import logging
+import os
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 
-from liftline.pipelines import summary
-from liftline.pipelines.config import Source
-from liftline.pipelines.errors import EXIT_HELD, LiftlineError
-from liftline.pipelines.run import Run
-from liftline.pipelines.runner import CHECK_STEPS, STEPS, log, run_steps
+from liftline.pipelines import commands as do
+from liftline.pipelines.errors import LiftlineError
+from liftline.pipelines.runner import CHECK_STEPS, STEPS, log
 
 EXIT_STATUSES = """exit status:
   0  done
   2  bad input or config
   3  the experiment failed validation
-  4  held: the evidence does not support sending anything"""
+  4  held: the evidence does not support sending anything, or the list awaits approval"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,6 +31,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return error.exit_status
     except OSError as error:
         log.error("Error: %s", error)
+        return 1
+    except Exception as error:
+        # DuckDB, dbt and XGBoost each report a full disk in a class of their own.
+        if os.strerror(errno.ENOSPC) not in str(error):
+            raise
+        log.error("Error: %s. Free some space and run again.", os.strerror(errno.ENOSPC))
         return 1
     except KeyboardInterrupt:
         return 130
@@ -52,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = commands.add_parser("demo", help="simulate a campaign with a known truth, and run it")
     demo.add_argument("folder", nargs="?", type=Path, default=Path("liftline-demo"), help="default: %(default)s")
-    demo.set_defaults(command=_demo)
+    demo.set_defaults(command=do.demo)
 
     for name, steps, purpose in (
         ("run", STEPS, "run a campaign from its logs to a published list"),
@@ -62,7 +66,10 @@ def _parser() -> argparse.ArgumentParser:
         run.add_argument("campaign", type=Path, help="the campaign file")
         run.add_argument("--as-of", metavar="DATE", help="read nothing from this time on (default: the log's end)")
         run.add_argument("--json", action="store_true", help="print run.json and nothing else")
-        run.set_defaults(command=_run, steps=steps)
+        run.set_defaults(command=do.run, steps=steps, intent="publish")
+    commands.choices["run"].add_argument(
+        "--no-publish", dest="intent", action="store_const", const="draft", help="leave the latest list alone"
+    )
 
     evaluate = commands.add_parser("evaluate", help="Qini, AUUC and effects for anyone's scores")
     evaluate.add_argument("file", help="CSV or Parquet, with rows that the scoring model never saw")
@@ -75,44 +82,21 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--decimal", choices=[".", ","], default=".", help="the decimal mark")
     evaluate.add_argument("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8")
     evaluate.add_argument("--json", action="store_true", help="print JSON, with curves and deciles")
-    evaluate.set_defaults(command=_evaluate)
+    evaluate.set_defaults(command=do.evaluate)
+
+    runs = commands.add_parser("runs", help="list a campaign's runs, newest first")
+    approve = commands.add_parser("approve", help="publish a list that is waiting for approval")
+    rollback = commands.add_parser("rollback", help="go back to an earlier list, less anyone suppressed since")
+    for each, command in ((runs, do.runs), (approve, do.approve), (rollback, do.rollback)):
+        each.add_argument("campaign", type=Path, help="the campaign file")
+        each.set_defaults(command=command)
+    runs.add_argument("--json", action="store_true", help="print each run's run.json")
+    approve.add_argument("run", help="the run's id")
+    rollback.add_argument("--to", metavar="RUN", help="a run's id (default: the list before the latest)")
+    rollback.add_argument("--valid-until", metavar="DATE", help="a new expiry (default: the list's own)")
+
+    airflow = commands.add_parser("airflow", help="start a local Airflow with a DAG for each campaign file")
+    airflow.add_argument("folder", type=Path, help="the folder of campaign files")
+    airflow.add_argument("--port", type=int, default=8080, help="on 127.0.0.1 (default: %(default)s)")
+    airflow.set_defaults(command=do.airflow)
     return parser
-
-
-def _run(arguments: argparse.Namespace) -> int:
-    run = Run.start(arguments.campaign, arguments.as_of)
-    try:
-        # Stdout is for the result, whatever a library decides to print.
-        with redirect_stdout(sys.stderr):
-            run_steps(run, arguments.steps)
-    finally:
-        print(run.record.to_json() if arguments.json else summary.of_run(run), end="")
-    return EXIT_HELD if run.record.status == "held" else 0
-
-
-def _demo(arguments: argparse.Namespace) -> int:
-    from liftline.pipelines.demo import compare_with_truth, write_demo
-
-    log.info("Simulating a coupon campaign in %s", arguments.folder)
-    run = run_steps(Run.start(write_demo(arguments.folder)), STEPS)
-    print(summary.of_run(run), end="")
-    if run.record.status == "held":
-        return EXIT_HELD
-    print(compare_with_truth(run))
-    return 0
-
-
-def _evaluate(arguments: argparse.Namespace) -> int:
-    from liftline.pipelines.score_file import evaluate_file
-
-    metrics = evaluate_file(
-        Source(path=arguments.file or ".", decimal=arguments.decimal, encoding=arguments.encoding),
-        arguments.score,
-        arguments.arm,
-        arguments.control,
-        arguments.outcome,
-        arguments.probability,
-        arguments.cluster,
-    )
-    print(json.dumps(metrics, indent=2) if arguments.json else summary.of_metrics(metrics))
-    return 0

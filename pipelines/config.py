@@ -168,6 +168,8 @@ class Policy(Section):
 
 class Publish(Section):
     formats: list[Literal["csv"]] = ["csv"]
+    approval: bool = False
+    keep_runs: int = Field(default=5, ge=1)
     valid_days: int = Field(default=7, ge=1, le=3650)
 
 
@@ -198,15 +200,20 @@ class Campaign(Section):
         return self
 
 
-def load_campaign(path: Path) -> Campaign:
+def read_yaml(path: Path) -> Any:
     try:
         # The base loader keeps every value as text, so `control: No` is not a boolean.
-        return Campaign.model_validate(YAML(typ="base").load(path.read_bytes()))
+        return YAML(typ="base").load(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read the campaign file {path}: {error.strerror}. Check the path.") from error
     except YAMLError as error:
         problem = str(error).partition("To suppress")[0].strip()
         raise InputError(f"{path} is not valid YAML. Correct this: {problem}") from error
+
+
+def load_campaign(path: Path) -> Campaign:
+    try:
+        return Campaign.model_validate(read_yaml(path))
     except ValidationError as error:
         raise InputError(f"{path}: " + " ".join(map(_sentence, error.errors()))) from error
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import duckdb
 
+from liftline.pipelines.files import PARTIAL
+
 Connection = duckdb.DuckDBPyConnection
 
 
@@ -16,7 +18,7 @@ Connection = duckdb.DuckDBPyConnection
 def connect(database: Path | str = ":memory:", spill_under: Path | None = None) -> Iterator[Connection]:
     """A connection that works in UTC and never downloads an extension."""
     with (
-        tempfile.TemporaryDirectory(prefix=".partial-", dir=spill_under) as spill,
+        tempfile.TemporaryDirectory(prefix=PARTIAL, dir=spill_under) as spill,
         duckdb.connect(database, config={"autoinstall_known_extensions": False, "temp_directory": spill}) as con,
     ):
         con.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")

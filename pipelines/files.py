@@ -1,11 +1,14 @@
 """Writing files so that nobody ever finds half of one."""
 
+import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+PARTIAL = ".partial-"
 
 
 @contextmanager
@@ -15,7 +18,7 @@ def replacing(path: Path) -> Iterator[Path]:
     A file or link is replaced in one atomic step. An earlier folder is removed first.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{secrets.token_hex(4)}-{path.name}")
+    scratch = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}-{path.name}")
     try:
         yield scratch
         for written in [] if scratch.is_symlink() else [scratch, *scratch.rglob("*")]:
@@ -37,6 +40,17 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def remove_partial(folder: Path) -> None:
+    """Delete what killed writers left. Call only while nobody else can be writing there."""
+    for path in list(folder.glob(f"{PARTIAL}*")):
+        remove(path)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as contents:
+        return hashlib.file_digest(contents, "sha256").hexdigest()
 
 
 def _flush(path: Path) -> None:

@@ -9,7 +9,10 @@ from liftline.models.estimate import Interval
 
 SCHEMA_VERSION = 1
 
-Status = Literal["running", "checked", "published", "backfill", "held", "rejected", "failed"]
+Status = Literal[
+    "running", "checked", "published", "backfill", "draft", "awaiting_approval", "held", "rejected", "failed"
+]
+Intent = Literal["publish", "backfill", "draft"]
 
 
 class InputFile(BaseModel):
@@ -39,6 +42,9 @@ class RunRecord(BaseModel):
     started_at: datetime
     status: Status = "running"
     reason: str = ""
+    intent: Intent = "publish"
+    steps_done: list[str] = []
+    approved_by: str | None = None
     requested_as_of: datetime | None = None
     as_of: datetime | None = None
     cutoff: datetime | None = None
@@ -60,12 +66,21 @@ class RunRecord(BaseModel):
     gain: Interval | None = None
     """What the rule gained over sending nothing, per person in the experiment."""
     targets: int = 0
+    targets_sha256: str | None = None
+    model: str | None = None
+    """The published model's folder in state/models."""
+    previous_list: str | None = None
+    """The folder in lists/ that a rollback from this list goes to."""
+    restored_run: str | None = None
     waves: list[Wave] = []
     counts: dict[str, int] = {}
     notes: list[str] = []
     seconds: dict[str, float] = {}
     inputs: list[InputFile] = []
     versions: dict[str, str] = {}
+
+    def forget_list(self) -> None:
+        self.targets, self.targets_sha256, self.valid_until = 0, None, None
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"

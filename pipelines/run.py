@@ -12,11 +12,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from liftline.pipelines.clock import parse_as_of
 from liftline.pipelines.config import Campaign, load_campaign
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.files import write_text
-from liftline.pipelines.record import SCHEMA_VERSION, RunRecord
+from liftline.pipelines.files import replacing, write_text
+from liftline.pipelines.record import SCHEMA_VERSION, Intent, RunRecord
 
 LIBRARIES = ("liftline", "dbt-core", "duckdb", "great-expectations", "numpy", "pandas", "scikit-learn")
 
@@ -31,29 +33,35 @@ class Run:
     _step: tuple[str, float] | None = None
 
     @classmethod
-    def start(cls, campaign_file: Path, as_of: str | None = None, run_id: str | None = None) -> Run:
+    def start(
+        cls, campaign_file: Path, as_of: str | None = None, intent: Intent = "publish", run_id: str | None = None
+    ) -> Run:
+        """Begin a run. One that had the same id is replaced."""
         campaign = load_campaign(campaign_file)
-        now = datetime.now(UTC)
-        run_id = run_id or f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
-        folder = campaign_folder(campaign_file, campaign) / "runs" / run_id
+        folder = campaign_folder(campaign_file, campaign) / "runs" / (run_id or new_run_id())
         record = RunRecord(
             campaign=campaign.name,
-            run_id=run_id,
+            run_id=folder.name,
             dir=str(folder),
-            started_at=now,
+            started_at=datetime.now(UTC),
+            intent=intent,
             requested_as_of=parse_as_of(as_of, campaign.timezone),
             versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
         )
         run = cls(folder, campaign, record)
-        # Later steps read this copy, so editing the campaign file cannot change a run halfway.
-        write_text(folder / "campaign.json", campaign.model_dump_json(indent=2))
-        run.save()
+        run.create_folder()
         return run
 
     @classmethod
     def open(cls, folder: Path) -> Run:
         campaign = Campaign.model_validate_json((folder / "campaign.json").read_bytes())
         return cls(folder, campaign, read_record(folder))
+
+    def create_folder(self) -> None:
+        with run_lock(self.dir), replacing(self.dir) as folder:
+            # Later steps read this copy, so editing the campaign file cannot change a run halfway.
+            write_text(folder / "campaign.json", self.campaign.model_dump_json(indent=2))
+            self.save(folder)
 
     def begin(self, step: str) -> None:
         self._step = step, time.perf_counter()
@@ -89,6 +97,15 @@ class Run:
         """What a step found beyond run.json, or None if the run did not get that far."""
         path = self.dir / "details" / f"{name}.json"
         return json.loads(path.read_bytes()) if path.exists() else None
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+
+
+def run_lock(folder: Path) -> FileLock:
+    """Held while a run's folder changes. The system releases it if the process is killed."""
+    return FileLock(folder.parent / ".locks" / folder.name)
 
 
 def campaign_folder(campaign_file: Path, campaign: Campaign) -> Path:

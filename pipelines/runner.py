@@ -4,9 +4,11 @@ import importlib
 import logging
 from pathlib import Path
 
-from liftline.pipelines.errors import LiftlineError
+from liftline.pipelines.errors import InputError, LiftlineError
+from liftline.pipelines.files import remove, remove_partial
+from liftline.pipelines.history import prune
 from liftline.pipelines.report import write_report
-from liftline.pipelines.run import Run
+from liftline.pipelines.run import Run, run_lock
 
 STEPS = ("ingest", "build", "validate", "downsample", "train", "evaluate", "score", "publish")
 CHECK_STEPS = STEPS[: STEPS.index("validate") + 1]
@@ -14,9 +16,9 @@ CHECK_STEPS = STEPS[: STEPS.index("validate") + 1]
 log = logging.getLogger("liftline")
 
 
-def run_campaign(campaign_file: Path | str, as_of: str | None = None) -> Run:
+def run_campaign(campaign_file: Path | str, as_of: str | None = None, publish: bool = True) -> Run:
     """Run every step. A held run returns; bad input and failed validation raise a LiftlineError."""
-    return run_steps(Run.start(Path(campaign_file), as_of), STEPS)
+    return run_steps(Run.start(Path(campaign_file), as_of, "publish" if publish else "draft"), STEPS)
 
 
 def run_steps(run: Run, steps: tuple[str, ...]) -> Run:
@@ -31,23 +33,66 @@ def run_steps(run: Run, steps: tuple[str, ...]) -> Run:
 
 def run_step(run: Run, step: str) -> None:
     record = run.record
-    run.begin(step)
-    try:
-        # Imported late: each step pays only for its own libraries.
-        getattr(importlib.import_module(f"liftline.pipelines.steps.{step}"), step)(run)
-    except LiftlineError as error:
-        record.status, record.reason = "rejected", str(error)
-        raise
-    except BaseException as error:
-        record.status, record.reason = "failed", f"The {step} step broke off: {error!r}"
-        raise
-    finally:
-        if record.status == "running":
-            run.save()
-        else:
-            finish(run)
+    with run_lock(run.dir):
+        _go_back_to(run, step)
+        run.begin(step)
+        try:
+            # Imported late: each step pays only for its own libraries.
+            getattr(importlib.import_module(f"liftline.pipelines.steps.{step}"), step)(run)
+            record.steps_done.append(step)
+        except LiftlineError as error:
+            record.status, record.reason = "rejected", str(error)
+            raise
+        except BaseException as error:
+            record.status, record.reason = "failed", f"The {step} step broke off: {error!r}"
+            raise
+        finally:
+            if record.status == "running":
+                run.save()
+            else:
+                finish(run)
+
+
+def approve(run: Run, who: str) -> None:
+    _check_waiting(run)
+    run.record.approved_by = who
+    run_step(run, "publish")
+
+
+def decline(run: Run, why: str) -> None:
+    _check_waiting(run)
+    with run_lock(run.dir):
+        remove(run.dir / "targets.csv")
+        run.record.forget_list()
+        run.record.status, run.record.reason = "held", why
+        finish(run)
 
 
 def finish(run: Run) -> None:
     run.save()
     write_report(run, run.dir)
+    if run.record.status != "failed":
+        prune(run)
+
+
+def _check_waiting(run: Run) -> None:
+    if run.record.status != "awaiting_approval":
+        raise InputError(f"Run {run.record.run_id} is {run.record.status}, and is not waiting for approval.")
+
+
+def _go_back_to(run: Run, step: str) -> None:
+    """Forget this step and the later ones, so that no list ever mixes two attempts."""
+    record, before = run.record, list(STEPS[: STEPS.index(step)])
+    if before and record.steps_done and not run.work.exists():
+        raise InputError(f"The working files of run {record.run_id} were pruned. Run it again from 'ingest'.")
+    if missing := [name for name in before if name not in record.steps_done]:
+        raise InputError(f"'{missing[0]}' has to run before '{step}'. Clear it together with the steps after it.")
+    record.steps_done = before
+    record.seconds = {name: took for name, took in record.seconds.items() if name in before}
+    record.forget_list()
+    if step != "publish":
+        record.approved_by = None
+    for stale in ("targets.csv", "report.html"):
+        remove(run.dir / stale)
+    for folder in (run.dir, run.work, run.dir / "details", run.dir / "data_docs"):
+        remove_partial(folder)

@@ -1,28 +1,66 @@
 """Results as a few lines for the terminal."""
 
+import textwrap
+from datetime import UTC, datetime
 from typing import Any
 
 from liftline.models.estimate import Interval
+from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import Run
 from liftline.pipelines.wording import moment, with_range
 
 
-def of_run(run: Run) -> str:
-    """The reason for a rejected run is left out: it goes to stderr."""
-    record, lines = run.record, []
-    if record.status not in ("rejected", "failed"):
-        lines += [f"{record.status.capitalize()}. {record.reason}", *record.notes]
-        lines += [f"Left out: {sentence}" for sentence in record.arms_left_out.values()]
-        lines += [f"Wave '{wave.wave}' is left out. {wave.note}" for wave in record.waves if not wave.used]
-        lines += _effects(record.effects, record.binary_outcome)
+def headline(record: RunRecord) -> str:
+    people = f"{record.targets:,} of {record.counts.get('audience', 0):,} people"
+    return {
+        "published": f"Published: contact {people}",
+        "backfill": f"Backfill, not published: a list of {people}",
+        "draft": f"Draft, not published: a list of {people}",
+        "awaiting_approval": f"Waiting for approval: contact {people}",
+        "checked": "Checked: ready to run",
+    }.get(record.status, f"{record.status.capitalize()}: nothing was published")
+
+
+def findings(record: RunRecord) -> list[str]:
+    """What a person should know before acting on the run, most important first."""
+    lines = [headline(record), record.reason]
+    if record.status in ("rejected", "failed"):
+        return lines
+    lines += [*record.notes, *(f"Left out: {sentence}" for sentence in record.arms_left_out.values())]
+    lines += [f"Wave '{wave.wave}' is left out. {wave.note}" for wave in record.waves if not wave.used]
+    lines += _effects(record.effects, record.binary_outcome)
     if record.qini:
         proven = "proven" if record.ranking_proven else "not proven"
         lines.append(f"Qini: {with_range(record.qini, record.binary_outcome)}, so the ranking is {proven}")
     if record.valid_until:
-        folder = run.out / "latest" if record.status == "published" else run.dir
-        lines.append(f"Targets: {record.targets:,} of {record.counts['audience']:,} people")
-        lines.append(f"List: {folder / 'targets.csv'}, valid until {moment(record.valid_until)}")
+        expired = ", which has passed" if record.valid_until < datetime.now(UTC) else ""
+        lines.append(f"Valid until {moment(record.valid_until)}{expired}")
+    return lines
+
+
+def of_run(run: Run) -> str:
+    record = run.record
+    # The reason for a rejected run goes to stderr.
+    lines = [] if record.status in ("rejected", "failed") else findings(record)
+    if record.targets:
+        lines.append(f"List: {(run.out / 'latest' if record.status == 'published' else run.dir) / 'targets.csv'}")
+    if record.status == "awaiting_approval":
+        lines.append(f"To publish it: liftline approve <campaign file> {record.run_id}")
     return "\n".join([*lines, f"Report: {run.dir / 'report.html'}\n"])
+
+
+def of_history(records: list[RunRecord], live: RunRecord | None) -> str:
+    table = [("RUN", "STARTED", "AS OF", "STATUS", "TARGETS", "")]
+    for record in records:
+        notes = ["latest"] if live and live.run_id == record.run_id else []
+        notes += [f"rollback to {record.restored_run}"] if record.restored_run else []
+        notes += [textwrap.shorten(record.reason, 70)] if record.status in ("held", "rejected", "failed") else []
+        # A killed run cannot say that it died.
+        status = "unfinished" if record.status == "running" else record.status
+        as_of = moment(record.as_of) if record.as_of else ""
+        table.append((record.run_id, moment(record.started_at), as_of, status, f"{record.targets:,}", "; ".join(notes)))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
 def of_metrics(metrics: dict[str, Any]) -> str:

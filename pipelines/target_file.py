@@ -6,13 +6,23 @@ import pandas as pd
 
 from liftline.expectations.suite import Validator
 from liftline.expectations.target_list import TARGET_LIST, count_faults, is_among
+from liftline.pipelines.database import connect
 from liftline.pipelines.errors import ValidationFailed
-from liftline.pipelines.files import replacing
+from liftline.pipelines.files import replacing, sha256
+from liftline.pipelines.run import Run
+from liftline.pipelines.sources.population import load_suppressed
 
 # What a spreadsheet would run. Phone numbers and ids such as -Mx3_a also start with a sign, but
 # can call nothing, and must reach the CRM unchanged.
 FORMULA_START = r"[=@+-]"
 HARMLESS = r"[+-]([\w.@-]*|[\d ().-]*)"
+
+
+def read_opt_outs(run: Run) -> pd.Series:
+    """Read afresh for every list: people may have opted out since the run was ingested."""
+    with connect() as con:
+        load_suppressed(con, run)
+        return con.execute("from suppressed").df()["person_id"].astype(str)
 
 
 def suppressed_among(people: pd.Series, opt_outs: pd.Series) -> pd.Series:
@@ -25,24 +35,29 @@ def suppressed_among(people: pd.Series, opt_outs: pd.Series) -> pd.Series:
     def loosely(ids: pd.Series) -> pd.Series:
         return ids.str.lower().str.replace(r"^0*(\d+)(\.0+)?$", r"\1", regex=True)
 
-    matched, unmatched = is_among(people, opt_outs), opt_outs[~is_among(opt_outs, people)].dropna()
-    return people[matched | is_among(loosely(people), loosely(unmatched)) if len(unmatched) else matched]
+    cells, opt_outs = as_text(people), as_text(opt_outs.dropna())
+    matched, unmatched = is_among(cells, opt_outs), opt_outs[~is_among(opt_outs, cells)]
+    return people[matched | is_among(loosely(cells), loosely(unmatched)) if len(unmatched) else matched]
 
 
-def write_targets(
-    targets: pd.DataFrame, folder: Path, audience: pd.Series, suppressed: pd.Series, arms: list[str]
-) -> None:
+def read_targets(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def write_targets(run: Run, targets: pd.DataFrame, audience: pd.Series, suppressed: pd.Series) -> None:
+    folder, arms = run.dir, run.record.arms[1:]
     validator = Validator()
     cells = targets.assign(person_id=as_text(targets["person_id"]), arm=as_text(targets["arm"]))
     with replacing(folder / "targets.csv") as scratch:
         cells.to_csv(scratch, index=False, float_format="%.6g", lineterminator="\n")
-        written = pd.read_csv(scratch, dtype=str, keep_default_na=False)
+        written = read_targets(scratch)
         known = (as_text(pd.Series(labels, dtype=str)) for labels in (audience, suppressed, arms))
         failures = validator.validate(TARGET_LIST, count_faults(written, len(targets), *known))
         with replacing(folder / "data_docs" / "list") as docs:
             validator.save_data_docs(docs)
         if failures:
             raise ValidationFailed(" ".join(failure.sentence for failure in failures))
+    run.record.targets, run.record.targets_sha256 = len(targets), sha256(folder / "targets.csv")
 
 
 def as_text(cells: pd.Series) -> pd.Series:

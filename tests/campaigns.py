@@ -1,6 +1,7 @@
 """Small campaigns on disk, and ways to run them."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from liftline.pipelines.run import Run
 from liftline.pipelines.runner import STEPS, run_steps
 
 ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
 PUBLIC_DATA = ROOT.parent / "shared" / "data"
 needs_public_data = pytest.mark.skipif(not PUBLIC_DATA.exists(), reason="the public experiments are absent")
 END = pd.Timestamp("2026-03-24")
@@ -67,6 +69,10 @@ def training(run):
 
 def targets(folder):
     return pd.read_csv(folder / "targets.csv", dtype={"person_id": str, "arm": str}, keep_default_na=False)
+
+
+def snapshot(out):
+    return {path.name: path.read_bytes() for path in (out / "latest").rglob("*") if path.is_file()}
 
 
 def raw(run, table):

@@ -1,22 +1,62 @@
+import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-from liftline.pipelines.runner import run_campaign
-from tests.campaigns import logs_campaign
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from liftline.dags.text import NOTE_LENGTH, as_markdown, run_note
+from tests.campaigns import table_campaign
+
+DESCRIBE = """
+import json, sys
+import airflow.sdk
+before = set(sys.modules)
+from liftline.dags.discovery import campaign_dags
+dags = campaign_dags(sys.argv[1])
+described = {
+    dag.dag_display_name: [dag.description, dag.task_ids, getattr(dag.timetable, "expression", None)]
+    for dag in dags.values()
+}
+print(json.dumps([described, sorted(set(sys.modules) - before)]))
+"""
 
 
-def test_the_dag_publishes_the_same_list_as_the_cli(tmp_path):
-    campaign = logs_campaign(tmp_path / "scheduled")
-    (tmp_path / "dags").mkdir()
-    (tmp_path / "dags" / "campaign.py").write_text(
-        f"# An Airflow DAG\nfrom liftline.dags.campaign import campaign_dag\ndag = campaign_dag({str(campaign)!r})\n"
+def test_each_campaign_file_gets_a_dag_and_a_broken_one_hides_no_other(tmp_path):
+    for number in range(50):
+        table_campaign(tmp_path / f"{number}", name=f"c{number}", schedule="0 6 * * 1")
+    table_campaign(tmp_path / "typo", name="typo", shedule="@weekly")
+    table_campaign(tmp_path / "cron", name="cron", schedule="mondays")
+    table_campaign(tmp_path / "twin", name="c49")
+    (tmp_path / "torn.yml").write_text("name: [")
+    (tmp_path / "other.yml").write_text("services: {}")
+
+    printed = subprocess.check_output(
+        [sys.executable, "-c", DESCRIBE, tmp_path], env=os.environ | {"AIRFLOW_HOME": str(tmp_path / ".airflow")}
     )
-    settings = os.environ | {"AIRFLOW_HOME": str(tmp_path), "AIRFLOW__CORE__LOAD_EXAMPLES": "false"}
-    for command in (["db", "migrate"], ["dags", "test", "liftline_demo", "2026-03-23T12:00:00+00:00"]):
-        subprocess.run([Path(sys.executable).with_name("airflow"), *command], env=settings, check=True, timeout=200)
+    dags, imported = json.loads(printed.splitlines()[-1])
+    steps = ["ingest", "build", "validate", "downsample", "train", "evaluate", "score", "publish"]
+    assert [dags.pop(f"liftline_c{number}")[1:] for number in range(49)] == [[steps, "0 6 * * 1"]] * 49
+    problems = {
+        "typo/campaign.yml": "Did you mean 'schedule'?",
+        "cron/campaign.yml": "Write a cron expression",
+        "twin/campaign.yml": "also named 'c49'",
+        "49/campaign.yml": "also named 'c49'",
+        "torn.yml": "not valid YAML",
+    }
+    assert set(dags) == {f"BROKEN: {file}" for file in problems}
+    assert all(problem in dags[f"BROKEN: {file}"][0] for file, problem in problems.items())
+    assert not {"dbt", "duckdb", "great_expectations", "numpy", "pandas", "sklearn", "xgboost"} & set(imported)
 
-    by_hand = run_campaign(logs_campaign(tmp_path / "by_hand"), "2026-03-23T12:00")
-    scheduled = campaign.parent / "out" / "demo" / "latest" / "targets.csv"
-    assert scheduled.read_bytes() == (by_hand.dir / "targets.csv").read_bytes()
+
+@settings(derandomize=True)
+@given(st.integers(0, 3000), st.integers(0, NOTE_LENGTH))
+def test_a_note_fits_its_column_and_keeps_what_people_wrote(ours, theirs):
+    note = run_note(["y" * ours], run_note(["an earlier ending"], "x" * theirs))
+    assert len(note) <= NOTE_LENGTH
+    assert (note.count("x" * theirs) > 0, "earlier" in note) == (True, False)
+
+
+def test_users_text_is_not_markup_in_a_note():
+    assert as_markdown(["![a](b) <i>"]) == "!\\[a\\](b) \\<i\\>\n"

@@ -1,13 +1,12 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.campaigns import ROOT
+from tests.campaigns import BIN, ROOT
 
 pytestmark = pytest.mark.slow
-UV = Path(sys.executable).with_name("uv")
+UV = BIN / "uv"
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -25,6 +24,6 @@ def test_the_demo_runs_when_installed_outside_the_checkout(tmp_path, origin):
     (installed,) = binaries.parent.glob("lib/*/site-packages/liftline/dbt_project")
     shipped = sorted(installed.iterdir())
 
-    assert call(binaries / "liftline", "demo").startswith("Published.")
+    assert call(binaries / "liftline", "demo").startswith("Published: ")
     assert (tmp_path / "liftline-demo" / "out" / "demo" / "latest" / "targets.csv").exists()
     assert sorted(installed.iterdir()) == shipped

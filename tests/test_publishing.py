@@ -9,13 +9,9 @@ from liftline.pipelines.cli import main
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import STEPS, run_campaign, run_step
 from liftline.pipelines.target_file import as_text, suppressed_among
-from tests.campaigns import END, logs_campaign, make_logs, make_table, table_campaign, targets
+from tests.campaigns import END, logs_campaign, make_logs, make_table, snapshot, table_campaign, targets
 
 AS_OF = "2026-03-23T12:00"
-
-
-def snapshot(folder):
-    return {path.name: path.read_bytes() for path in (folder / "latest").iterdir()}
 
 
 @pytest.fixture(scope="module")

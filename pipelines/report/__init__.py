@@ -8,6 +8,7 @@ from liftline.pipelines.catalog import Feature
 from liftline.pipelines.files import write_text
 from liftline.pipelines.report.charts import curve_chart, decile_chart
 from liftline.pipelines.run import Run
+from liftline.pipelines.summary import headline
 from liftline.pipelines.wording import figure, moment, with_range
 
 GAPS_SHOWN = 15
@@ -28,6 +29,7 @@ def write_report(run: Run, folder: Path) -> None:
     features = [Feature(**feature) for feature in run.details("features") or []]
     page = templates.get_template("report.html.jinja").render(
         run=record,
+        headline=headline(record),
         evaluation=evaluation,
         unit="percentage points" if binary else "outcome per person",
         charts=evaluation

@@ -1,11 +1,10 @@
 """Reads every source into typed Parquet files, the same for both forms of the campaign file."""
 
 import difflib
-import hashlib
 
 from liftline.pipelines.database import Connection, connect, literal
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.files import replacing
+from liftline.pipelines.files import replacing, sha256
 from liftline.pipelines.record import InputFile
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.casts import label_key
@@ -22,7 +21,6 @@ RAW_TABLES = (
     "outcome_events",
     "records",
     "settings",
-    "suppressed",
     "votes",
 )
 
@@ -75,11 +73,7 @@ def _absent_outcome_events(con: Connection, run: Run) -> list[str]:
 
 
 def _fingerprints(source: OpenSource) -> list[InputFile]:
-    fingerprints = []
-    for file in source.files:
-        with file.path.open("rb") as contents:
-            digest = hashlib.file_digest(contents, "sha256").hexdigest()
-        fingerprints.append(
-            InputFile(source=source.name, path=str(file.path), bytes=file.path.stat().st_size, sha256=digest)
-        )
-    return fingerprints
+    return [
+        InputFile(source=source.name, path=str(file.path), bytes=file.path.stat().st_size, sha256=sha256(file.path))
+        for file in source.files
+    ]

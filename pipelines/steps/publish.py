@@ -8,41 +8,48 @@ import pyarrow.parquet as pq
 
 from liftline.expectations.target_list import is_among
 from liftline.models.allocation import NO_CONTACT, best_arm
-from liftline.pipelines.dataset import read_frame
-from liftline.pipelines.files import remove
-from liftline.pipelines.latest import locked_latest, make_latest
+from liftline.pipelines.history import is_backfill
+from liftline.pipelines.latest import list_before, locked_latest, make_latest
+from liftline.pipelines.record import RunRecord, Status
 from liftline.pipelines.run import Run
-from liftline.pipelines.target_file import suppressed_among, write_targets
+from liftline.pipelines.target_file import read_opt_outs, suppressed_among, write_targets
 from liftline.pipelines.wording import moment
 
 
 def publish(run: Run) -> None:
     record, verdict = run.record, run.details("evaluation")["verdict"]
-    remove(run.dir / "targets.csv")
-    record.targets, record.valid_until = 0, None
     if record.rule == "hold":
         record.status, record.reason = "held", verdict
         return
 
     scores = pq.ParquetFile(run.dir / "scores.parquet").read().to_pandas()
-    suppressed = suppressed_among(scores["person_id"], read_frame(run, "raw/suppressed")["person_id"].astype(str))
+    suppressed = suppressed_among(scores["person_id"], read_opt_outs(run))
     targets = _choose(run, scores, suppressed)
     if targets.empty:
         record.status = "held"
         record.reason = f"{verdict} But everybody in the audience is suppressed or not expected to gain."
         return
-    write_targets(targets, run.dir, scores["person_id"], suppressed, record.arms[1:])
+    write_targets(run, targets, scores["person_id"], suppressed)
 
     assert record.as_of
-    record.targets = len(targets)
     record.valid_until = record.as_of + timedelta(days=run.campaign.publish.valid_days)
     with locked_latest(run.out) as live:
-        if live and live.as_of and record.as_of < live.as_of:
-            record.status = "backfill"
-            record.reason = f"{verdict} The latest list is newer, as of {moment(live.as_of)}, and stays."
-        else:
-            record.status, record.reason = "published", verdict
-            make_latest(run)
+        record.status, why = _fate(run, live)
+        record.reason = f"{verdict} {why}".strip()
+        if record.status == "published":
+            make_latest(run, list_before(run, live))
+
+
+def _fate(run: Run, live: RunRecord | None) -> tuple[Status, str]:
+    record = run.record
+    if record.intent == "draft":
+        return "draft", "The run was asked not to publish."
+    if is_backfill(record, live):
+        newer = f", as of {moment(live.as_of)}" if live and live.as_of else ""
+        return "backfill", f"A backfill never replaces the latest list{newer}."
+    if run.campaign.publish.approval and not record.approved_by:
+        return "awaiting_approval", "The list goes out once somebody approves it."
+    return "published", f"Approved by {record.approved_by}." if record.approved_by else ""
 
 
 def _choose(run: Run, scores: pd.DataFrame, suppressed: pd.Series) -> pd.DataFrame:

@@ -15,4 +15,3 @@ sources:
       - name: events
       - name: outcome_events
       - name: votes
-      - name: suppressed

@@ -1,0 +1,13 @@
+FROM python:3.11-slim
+
+COPY . /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[celery]" \
+    && mkdir -p /airflow/dags /airflow/logs \
+    && cp /source/dags/liftline_campaigns.py /airflow/dags/ \
+    && rm -r /source \
+    && chmod 1777 /airflow /airflow/logs
+
+# Compose runs the image under your own user id, which has no name or home inside it.
+ENV AIRFLOW_HOME=/airflow HOME=/airflow USER=airflow
+WORKDIR /airflow
+USER 50000

@@ -1,0 +1,93 @@
+"""What a task does: run one step, and tell Airflow how that went."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from airflow.providers.standard.operators.hitl import request_input
+from airflow.sdk import get_current_context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from liftline.dags import FOLDER_KEY
+from liftline.dags.text import as_identifier, as_markdown, run_note
+from liftline.pipelines.errors import InputError, LiftlineError
+from liftline.pipelines.record import Intent
+from liftline.pipelines.run import Run
+from liftline.pipelines.runner import approve, decline, run_step
+from liftline.pipelines.summary import findings, headline
+
+PUBLISH, DECLINE = "Publish", "Do not publish"
+# A day short of a week, so that an unanswered list is gone before the next one asks.
+APPROVAL_TIMEOUT = timedelta(days=6)
+
+
+def run_task(campaign_file: Path, step: str) -> None:
+    """A refusal fails at once. Any other exception is left for Airflow to retry."""
+    context: Any = get_current_context()
+    try:
+        run = _start(campaign_file, context) if step == "ingest" else _open(context)
+        if step == "publish":
+            _publish(run, context)
+        else:
+            _note(context, [])
+            run_step(run, step)
+    except LiftlineError as error:
+        _note(context, [f"Rejected at {step}: {error}"])
+        raise AirflowFailException(str(error)) from None
+
+
+def _start(campaign_file: Path, context: Any) -> Run:
+    dag_run, params = context["dag_run"], context["params"]
+    # A manual run may have no logical date. Unlike the clock, run_after survives a clear.
+    as_of = params["as_of"] or (dag_run.logical_date or dag_run.run_after).isoformat()
+    intent: Intent = "backfill" if dag_run.run_type == "backfill" else "publish"
+    run = Run.start(
+        campaign_file, as_of, "draft" if params["do_not_publish"] else intent, as_identifier(dag_run.run_id)
+    )
+    context["ti"].xcom_push(FOLDER_KEY, str(run.dir))
+    return run
+
+
+def _open(context: Any) -> Run:
+    folder = context["ti"].xcom_pull(task_ids="ingest", key=FOLDER_KEY)
+    if not folder or not Path(folder).is_dir():
+        raise InputError("This worker cannot find the run's folder. Share out/ between workers, and clear 'ingest'.")
+    return Run.open(Path(folder))
+
+
+def _publish(run: Run, context: Any) -> None:
+    record = run.record
+    # Airflow calls the task again from the top once a person has answered.
+    if record.status != "awaiting_approval":
+        run_step(run, "publish")
+    if record.status == "awaiting_approval":
+        _note(context, findings(record))
+        _ask(run)
+    _note(context, findings(record))
+    if record.status != "published":
+        # A skipped task updates no asset, and stands out from a green one.
+        raise AirflowSkipException(f"{headline(record)}. {record.reason}")
+    context["outlet_events"][context["outlets"][0]].extra = {
+        "folder": str((run.out / "latest").absolute()),
+        **record.model_dump(mode="json", include={"run_id", "targets", "targets_sha256", "valid_until"}),
+    }
+
+
+def _ask(run: Run) -> None:
+    answer = request_input(
+        subject=f"{run.campaign.name}: publish a list of {run.record.targets:,} people?",
+        body=as_markdown(findings(run.record)),
+        options=[PUBLISH, DECLINE],
+        defaults=DECLINE,
+        timeout=APPROVAL_TIMEOUT,
+        key=run.record.targets_sha256,
+    )
+    person = answer["responded_by_user"]
+    if person and answer["chosen_options"] == [PUBLISH]:
+        approve(run, person["name"])
+    else:
+        decline(run, f"{person['name']} declined the list." if person else "Nobody approved the list in time.")
+
+
+def _note(context: Any, paragraphs: list[str]) -> None:
+    context["ti"].update_dagrun_note(run_note(paragraphs, context["dag_run"].note))

@@ -1,0 +1,91 @@
+"""What each command does. They import what they need late, so that --help and errors are quick."""
+
+import argparse
+import getpass
+import json
+import sys
+from contextlib import redirect_stdout
+
+from liftline.pipelines import runner, summary
+from liftline.pipelines.config import Source, load_campaign
+from liftline.pipelines.errors import EXIT_HELD, InputError
+from liftline.pipelines.history import list_runs, live_record
+from liftline.pipelines.run import Run, campaign_folder
+from liftline.pipelines.runner import STEPS, log, run_steps
+
+
+def run(arguments: argparse.Namespace) -> int:
+    run = Run.start(arguments.campaign, arguments.as_of, arguments.intent)
+    try:
+        # Stdout is for the result, whatever a library decides to print.
+        with redirect_stdout(sys.stderr):
+            run_steps(run, arguments.steps)
+    finally:
+        print(run.record.to_json() if arguments.json else summary.of_run(run), end="")
+    return _exit_status(run)
+
+
+def demo(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.demo import compare_with_truth, write_demo
+
+    log.info("Simulating a coupon campaign in %s", arguments.folder)
+    run = run_steps(Run.start(write_demo(arguments.folder)), STEPS)
+    print(summary.of_run(run), end="")
+    if run.record.status == "held":
+        return EXIT_HELD
+    print(compare_with_truth(run))
+    return 0
+
+
+def evaluate(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.score_file import evaluate_file
+
+    metrics = evaluate_file(
+        Source(path=arguments.file or ".", decimal=arguments.decimal, encoding=arguments.encoding),
+        arguments.score,
+        arguments.arm,
+        arguments.control,
+        arguments.outcome,
+        arguments.probability,
+        arguments.cluster,
+    )
+    print(json.dumps(metrics, indent=2) if arguments.json else summary.of_metrics(metrics))
+    return 0
+
+
+def runs(arguments: argparse.Namespace) -> int:
+    out = campaign_folder(arguments.campaign, load_campaign(arguments.campaign))
+    records = list_runs(out)
+    if arguments.json:
+        print(json.dumps([record.model_dump(mode="json") for record in records], indent=2))
+    else:
+        print(summary.of_history(records, live_record(out)) if records else "No runs yet.")
+    return 0
+
+
+def approve(arguments: argparse.Namespace) -> int:
+    out = campaign_folder(arguments.campaign, load_campaign(arguments.campaign))
+    if arguments.run not in {record.run_id for record in list_runs(out)}:
+        raise InputError(f"There is no run '{arguments.run}'. See `liftline runs`.")
+    waiting = Run.open(out / "runs" / arguments.run)
+    runner.approve(waiting, getpass.getuser())
+    print(summary.of_run(waiting), end="")
+    return _exit_status(waiting)
+
+
+def rollback(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.rollback import rollback
+
+    print(summary.of_run(rollback(arguments.campaign, arguments.to, arguments.valid_until)), end="")
+    return 0
+
+
+def airflow(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.local_airflow import serve
+
+    serve(arguments.folder, arguments.port)
+    return 0
+
+
+def _exit_status(run: Run) -> int:
+    return EXIT_HELD if run.record.status in ("held", "awaiting_approval") else 0

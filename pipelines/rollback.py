@@ -1,0 +1,73 @@
+"""Makes an earlier list the latest again, less anyone suppressed since."""
+
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from liftline.expectations.target_list import is_among
+from liftline.pipelines.clock import parse_moment
+from liftline.pipelines.config import load_campaign
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.files import remove
+from liftline.pipelines.latest import locked_latest, make_latest
+from liftline.pipelines.record import RunRecord
+from liftline.pipelines.run import Run, campaign_folder, new_run_id, read_record
+from liftline.pipelines.runner import finish
+from liftline.pipelines.target_file import read_opt_outs, read_targets, suppressed_among, write_targets
+
+
+def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | None = None) -> Run:
+    """The rollback is a run of its own, so the history shows it and the earlier list stays as it was."""
+    campaign = load_campaign(campaign_file)
+    out = campaign_folder(campaign_file, campaign)
+    with locked_latest(out) as live:
+        source = _earlier_list(out, live, run_id)
+        earlier, folder = read_record(source), out / "runs" / new_run_id()
+        record = earlier.model_copy(
+            update={
+                "run_id": folder.name,
+                "dir": str(folder),
+                "started_at": datetime.now(UTC),
+                "restored_run": earlier.restored_run or earlier.run_id,
+                "status": "running",
+                "steps_done": [],
+                "seconds": {},
+            }
+        )
+        if valid_until:
+            record.valid_until = parse_moment(valid_until, campaign.timezone, "--valid-until")
+        run = Run(folder, campaign, record)
+        listed = read_targets(source / "targets.csv")
+        suppressed = suppressed_among(listed["person_id"], read_opt_outs(run))
+        kept = listed[~is_among(listed["person_id"], suppressed)]
+        if kept.empty:
+            raise InputError(f"Everybody on the list of run {earlier.run_id} is now suppressed. Choose another.")
+
+        run.create_folder()
+        try:
+            shutil.copytree(source / "details", folder / "details")
+            if (source / "scores.parquet").exists():
+                shutil.copy(source / "scores.parquet", folder)
+            write_targets(run, kept.assign(rank=range(1, len(kept) + 1)), listed["person_id"], suppressed)
+            record.status = "published"
+            record.reason = (
+                f"Rolled back to the list of run {record.restored_run}, less {len(listed) - len(kept):,} people "
+                f"suppressed since. {run.details('evaluation')['verdict']}"
+            )
+            make_latest(run, earlier.previous_list)
+        except Exception:
+            remove(folder)
+            raise
+    finish(run)
+    return run
+
+
+def _earlier_list(out: Path, live: RunRecord | None, run_id: str | None) -> Path:
+    if run_id:
+        editions = [path.parent for path in out.glob("lists/[!.]*/run.json") if path.parent.stem == run_id]
+        if not editions:
+            raise InputError(f"Run '{run_id}' published no list. See `liftline runs` for those that did.")
+        return max(editions, key=lambda edition: (edition / "run.json").stat().st_mtime_ns)
+    if not live or not live.previous_list:
+        raise InputError("There is no earlier list to go back to. See `liftline runs`.")
+    return out / "lists" / live.previous_list

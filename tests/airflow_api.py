@@ -1,0 +1,58 @@
+"""Drives a running Airflow through its REST API."""
+
+import socket
+import time
+from urllib.parse import quote
+
+import httpx
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def eventually(condition, seconds=400):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(1)
+    return found
+
+
+class Airflow:
+    def __init__(self, address, password):
+        self.address, self.password = address, password
+        self.http = httpx.Client(base_url=address, trust_env=False, timeout=120)
+        token = self.http.post("/auth/token", json={"username": "admin", "password": password}).json()["access_token"]
+        self.http.headers["Authorization"] = f"Bearer {token}"
+
+    def call(self, method, path, **body):
+        # SQLite answers 503 while another process writes.
+        while (answer := self.http.request(method, f"/api/v2/{path}", json=body or None)).status_code == 503:
+            time.sleep(1)
+        assert answer.is_success, answer.text
+        return answer.json()
+
+    def wait_for_dags(self, *dags):
+        eventually(lambda: set(dags) <= {dag["dag_id"] for dag in self.call("GET", "dags")["dags"]})
+
+    def trigger(self, dag, **params):
+        """Returns the run's path in the API."""
+        return self.path(self.call("POST", f"dags/{dag}/dagRuns", logical_date=None, conf=params))
+
+    def runs(self, dag):
+        return [self.path(run) for run in self.call("GET", f"dags/{dag}/dagRuns")["dag_runs"]]
+
+    def finished(self, run):
+        """The run, with its tasks by name."""
+        eventually(lambda: self.call("GET", run)["state"] in ("success", "failed"))
+        tasks = self.call("GET", f"{run}/taskInstances")["task_instances"]
+        return self.call("GET", run) | {"tasks": {task["task_id"]: task for task in tasks}}
+
+    def announcements(self, dag):
+        return [event["extra"] for event in self.call("GET", f"assets/events?source_dag_id={dag}")["asset_events"]]
+
+    @staticmethod
+    def path(run):
+        return f"dags/{run['dag_id']}/dagRuns/{quote(run['dag_run_id'], safe='')}"
