@@ -48,10 +48,16 @@ def effect_scores(trial: Trial, predicted: np.ndarray | None = None) -> EffectSc
     )
 
 
-def average_effects(trial: Trial) -> dict[str, Interval]:
-    """Each arm against control, within waves. No feature enters, so no leak can bend it."""
+def mean_effects(trial: Trial) -> np.ndarray:
+    """Each message's average effect, or 0 if it was never compared."""
+    scores = effect_scores(trial).values
+    return np.nansum(scores, axis=0) / np.isfinite(scores).sum(axis=0).clip(1)
+
+
+def average_effects(trial: Trial, predicted: np.ndarray | None = None) -> dict[str, Interval]:
+    """Each arm against control, within waves. With nothing `predicted` no feature enters, so no leak can bend it."""
     effects = {}
-    for label, scores in zip(trial.arms[1:], effect_scores(trial).values.T, strict=True):
+    for label, scores in zip(trial.arms[1:], effect_scores(trial, predicted).values.T, strict=True):
         compared = ~np.isnan(scores)
         if compared.any():
             effects[label] = mean_interval(scores[compared], trial.unit[compared])

@@ -62,12 +62,15 @@ class Verdict:
         return self.qini.low > 0
 
 
-def judge(trial: Trial, held_out: np.ndarray, predicted: np.ndarray) -> tuple[Verdict, Ranking]:
+def judge(
+    trial: Trial, held_out: np.ndarray, predicted: np.ndarray, adjustment: np.ndarray | None = None
+) -> tuple[Verdict, Ranking]:
     """Weigh both lists. `predicted` has each held-out row's outcome under each arm.
 
-    Contacting everyone involves no fitting, so all rows are evidence for it.
+    Contacting everyone involves no choosing, so all rows are evidence for it. Where assignment was
+    not random, `adjustment` has all rows' outcomes under each arm, from models that did not see them.
     """
-    single_arm, everyone = _best_single_arm(trial)
+    single_arm, everyone = _best_single_arm(trial, adjustment)
 
     test = trial.take(held_out)
     scores = effect_scores(test, predicted)
@@ -76,7 +79,7 @@ def judge(trial: Trial, held_out: np.ndarray, predicted: np.ndarray) -> tuple[Ve
     uplift = predicted[:, 1:] - predicted[:, [CONTROL]]
     chosen = best_arm(uplift)
     targeted = _evidence(scores, chosen, test.unit, ERROR_PER_TEST)
-    ranking = _ranking(uplift, scores, test.unit)
+    ranking = Ranking.by_best_arm(uplift, scores.values, test.unit)
     qini = ranking.qini()
 
     # Matching messages to people can pay even when everybody gains as much from their own best one.
@@ -90,8 +93,8 @@ def judge(trial: Trial, held_out: np.ndarray, predicted: np.ndarray) -> tuple[Ve
     return Verdict(rule, targeted, everyone, trial.arms[1 + single_arm], qini), ranking
 
 
-def _best_single_arm(trial: Trial) -> tuple[int, Evidence]:
-    scores, messages = effect_scores(trial), len(trial.arms) - 1
+def _best_single_arm(trial: Trial, adjustment: np.ndarray | None) -> tuple[int, Evidence]:
+    scores, messages = effect_scores(trial, adjustment), len(trial.arms) - 1
     evidence = [
         _evidence(scores, np.full(len(trial), arm), trial.unit, ERROR_PER_TEST / messages) for arm in range(messages)
     ]
@@ -127,11 +130,3 @@ def _stand_in_weight(effects: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         if tested.any():
             weight[given] = tested / tested.mean()
     return weight
-
-
-def _ranking(uplift: np.ndarray, scores: EffectScores, unit: np.ndarray) -> Ranking:
-    """Rank rows by the best arm that their wave tested, and judge them by that arm's effect."""
-    tested = ~np.isnan(scores.values)
-    rows = np.flatnonzero(tested.any(axis=1))
-    best = np.where(tested, uplift, -np.inf)[rows].argmax(axis=1)
-    return Ranking(uplift[rows, best], scores.values[rows, best], unit[rows])

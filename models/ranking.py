@@ -36,13 +36,21 @@ class Ranking:
         self._tied = ties[self._tie]
         self._ahead = (np.cumsum(ties) - ties)[self._tie]
 
+    @classmethod
+    def by_best_arm(cls, uplift: np.ndarray, effects: np.ndarray, unit: np.ndarray) -> "Ranking":
+        """Rank rows by the best message that their wave tested, and judge them by that message's effect."""
+        tested = ~np.isnan(effects)
+        rows = np.flatnonzero(tested.any(axis=1))
+        best = np.where(tested, uplift, -np.inf)[rows].argmax(axis=1)
+        return cls(uplift[rows, best], effects[rows, best], unit[rows])
+
     def qini(self) -> Interval:
         """The mean of q x TOC(q), which is the covariance of rank and effect."""
-        return interval(*self._qini(), self.unit)
+        return interval(*self.qini_and_influence(), self.unit)
 
     def auuc(self) -> Interval:
         """The mean height of the cumulative gain curve."""
-        qini, influence = self._qini()
+        qini, influence = self.qini_and_influence()
         mean_share = (len(self.effect) + 1) / (2 * len(self.effect))
         return interval(qini + mean_share * self.effect.mean(), influence + mean_share * self.effect, self.unit)
 
@@ -57,7 +65,7 @@ class Ranking:
             deciles.append(Decile(decile, predicted, mean_interval(self.effect, self.unit, member)))
         return deciles
 
-    def _qini(self) -> tuple[float, np.ndarray]:
+    def qini_and_influence(self) -> tuple[float, np.ndarray]:
         rows = len(self.effect)
         centred_rank = 0.5 - (self._ahead + self._tied / 2) / rows
         excess = self.effect - self.effect.mean()

@@ -29,6 +29,11 @@ def fold_of(units: pd.Series, campaign: str, folds: int) -> np.ndarray:
     return (uniform_draw(units, f"{campaign}/fold") * folds).astype(int)
 
 
+def unit_folds(unit: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Folds inside a learner, which sees units only as numbers."""
+    return np.random.default_rng(seed).integers(folds, size=unit.max() + 1)[unit]
+
+
 def downsample_control(arm: np.ndarray, draw: np.ndarray, ratio: float) -> np.ndarray:
     """Keep every treated row and at most `ratio` control rows for each, lowest `draw` first."""
     control = np.flatnonzero(arm == CONTROL)

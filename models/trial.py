@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ class Trial:
             outcome=self.outcome[rows],
         )
 
-    @property
+    @cached_property
     def is_binary(self) -> bool:
         return bool(((self.outcome == 0) | (self.outcome == 1)).all())
 
@@ -82,6 +83,17 @@ class Trial:
         wave_size = np.bincount(self.wave)[self.wave]
         return inverse * wave_size / self.cell_sums(inverse)[self.wave, self.arm]
 
+    @cached_property
+    def fitting_weight(self) -> np.ndarray:
+        """Makes the arm independent of wave and features, and leaves each arm's size alone."""
+        return self.weight * np.bincount(self.arm)[self.arm] / np.bincount(self.arm, self.weight)[self.arm]
 
-def control_first(labels: pd.Series, control: str) -> list[str]:
+    def against_control(self, arm: int) -> tuple[np.ndarray, Trial]:
+        """The rows of `arm` and of control in the waves that have both, and those as a trial of two arms."""
+        tested = self.cell_sums()[:, [CONTROL, arm]].min(axis=1) > 0
+        rows = np.flatnonzero(tested[self.wave] & ((self.arm == CONTROL) | (self.arm == arm)))
+        return rows, replace(self.take(rows), arms=(self.arms[CONTROL], self.arms[arm]), arm=self.arm[rows] // arm)
+
+
+def control_first(labels: pd.Series, control: Any) -> list[Any]:
     return [control, *sorted(set(labels.unique()) - {control})]

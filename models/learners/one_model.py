@@ -1,0 +1,109 @@
+"""The default learner: one model of the outcome given features and arm, scored once per arm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xgboost
+
+from liftline.models.learners.base import Function, Learner
+from liftline.models.learners.regressions import Boosted, Sum
+from liftline.models.sampling import unit_folds
+from liftline.models.terms.fitting import fit_terms
+from liftline.models.terms.links import Link
+from liftline.models.terms.model import TermModel
+from liftline.models.trial import CONTROL, Trial
+
+# Trees need an effect that varies by this many standard errors before they find anything that terms do not.
+STRONG_SIGNAL = 15
+SMALLEST_SHARE = 0.05
+MOST_TREE_ROWS, FOLDS = 200_000, 3
+BOOSTING = {
+    "max_depth": 5,
+    "learning_rate": 0.15,
+    "max_bin": 32,
+    "subsample": 0.7,
+    "colsample_bynode": 0.7,
+    "min_child_weight": 100,
+    "reg_lambda": 100,
+}
+
+
+@dataclass(frozen=True)
+class EffectTrees:
+    """A second opinion on one message's effect, on the margin's scale."""
+
+    arm: int
+    treated: float
+    trees: Function
+    share: float
+
+
+@dataclass(frozen=True)
+class TermsAndTrees:
+    terms: TermModel
+    second_opinions: list[EffectTrees]
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        outcomes, link = self.terms(features), self.terms.link
+        for opinion in self.second_opinions:
+            uplift = outcomes[:, opinion.arm] - outcomes[:, CONTROL]
+            by_trees = link.slope(outcomes[:, CONTROL] + opinion.treated * uplift) * opinion.trees(features)
+            outcomes[:, opinion.arm] += opinion.share * (by_trees - uplift)
+        return link.bounded(outcomes)
+
+
+class OneModel(Learner):
+    """A sparse Bayesian baseline with effect terms on top, blended with boosted trees where those do better."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    def _fit(self, features: np.ndarray, trial: Trial) -> Function:
+        terms, opinions = fit_terms(features, trial, trial.fitting_weight, self.seed), []
+        for arm in range(1, len(trial.arms)):
+            rows, pair = trial.against_control(arm)
+            sample = np.sort(np.random.default_rng(self.seed).permutation(len(pair))[:MOST_TREE_ROWS])
+            seen = features[rows[sample]]
+            outcomes = terms(seen)[:, [CONTROL, arm]]
+            if len(pair) and (opinion := self._second_opinion(arm, seen, pair.take(sample), outcomes, terms.link)):
+                opinions.append(opinion)
+        return TermsAndTrees(terms, opinions)
+
+    def _second_opinion(
+        self, arm: int, features: np.ndarray, pair: Trial, outcomes: np.ndarray, link: Link
+    ) -> EffectTrees | None:
+        """Trees on the R-learner's loss. Their share is what they add on unseen rows to terms that saw all."""
+        weight, treated, uplift = pair.fitting_weight, float(pair.arm.mean()), outcomes[:, 1] - outcomes[:, CONTROL]
+        pooled, side = outcomes[:, CONTROL] + treated * uplift, pair.arm - treated
+        residual = link.residual(pair.outcome, pooled + side * uplift, pair.arm, weight)
+        residual -= (np.bincount(pair.wave, weight * residual) / np.bincount(pair.wave, weight))[pair.wave]
+        precision = weight / link.variance(pooled)
+        noise = np.sum(np.bincount(pair.unit, precision * side * residual) ** 2) / (precision @ side**2 + 1e-12)
+        if precision @ (side * (uplift - uplift.mean())) ** 2 <= STRONG_SIGNAL**2 * noise:
+            return None
+
+        design = side * np.maximum(link.slope(pooled), 1e-3 * link.slope(pooled).mean())
+        target, curvature = (residual + side * uplift) / design, precision * design**2
+        fold, trees, unseen = unit_folds(pair.unit, FOLDS, self.seed), [], np.full(len(pair), np.nan)
+        for left_out in range(FOLDS if len(pair) < MOST_TREE_ROWS / 2 else 1):
+            trees.append(self._boost(features, target, curvature / curvature.mean(), fold == left_out))
+            unseen[fold == left_out] = trees[-1](features[fold == left_out])
+        difference = np.nan_to_num(design * unseen - side * uplift)
+        share = float(precision @ (residual * difference) / (precision @ difference**2 + noise))
+        average = Sum(0, [(1 / len(trees), each) for each in trees])
+        return EffectTrees(arm, treated, average, min(share, 1)) if share > SMALLEST_SHARE else None
+
+    def _boost(self, features: np.ndarray, target: np.ndarray, weight: np.ndarray, unseen: np.ndarray) -> Function:
+        def data(rows: np.ndarray, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
+            return xgboost.QuantileDMatrix(features[rows], target[rows], weight=weight[rows], max_bin=32, ref=like)
+
+        seen = data(~unseen)
+        booster = xgboost.train(
+            BOOSTING | {"seed": self.seed},
+            seen,
+            300,
+            evals=[(data(unseen, seen), "unseen")],
+            callbacks=[xgboost.callback.EarlyStopping(rounds=8, save_best=True)],
+            verbose_eval=False,
+        )
+        return Boosted(booster)

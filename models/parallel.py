@@ -1,0 +1,24 @@
+"""Runs independent fits side by side, each on one core, so that results do not depend on the machine's size."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import xgboost
+
+from liftline.models.learners.base import repeatable_arithmetic
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+# Each fit holds its own copy of the features.
+MOST_AT_ONCE = 4
+
+
+def side_by_side(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+    def on_one_core(job: Job) -> Result:
+        with xgboost.config_context(nthread=1):
+            return work(job)
+
+    with repeatable_arithmetic(), ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_AT_ONCE)) as pool:
+        return list(pool.map(on_one_core, jobs))

@@ -1,0 +1,55 @@
+"""How a model's margin becomes an expected outcome, and how noisy outcomes are around that."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit, logit
+
+# The share of nonzero amounts whose surprise is taken at face value.
+UNCAPPED_SHARE = 0.95
+
+
+@dataclass(frozen=True)
+class Link:
+    kind: Literal["logit", "log", "identity"]
+    average: float
+    """Of the outcome."""
+    step: float
+    """The furthest that a straight-line approximation is trusted, on the margin's scale."""
+
+    @classmethod
+    def suiting(cls, outcome: np.ndarray, weight: np.ndarray) -> "Link":
+        average = float(np.average(outcome, weights=weight))
+        if outcome.min() < 0 or not np.ptp(outcome):
+            return cls("identity", average, 3 * float(outcome.std() or 1))
+        return cls("logit" if np.isin(outcome, (0, 1)).all() else "log", average, 1.5)
+
+    def start(self) -> float:
+        return float({"logit": logit, "log": np.log, "identity": float}[self.kind](self.average))
+
+    def mean(self, margin: np.ndarray) -> np.ndarray:
+        return expit(margin) if self.kind == "logit" else np.exp(margin) if self.kind == "log" else margin
+
+    def slope(self, mean: np.ndarray) -> np.ndarray:
+        return mean * (1 - mean) if self.kind == "logit" else mean if self.kind == "log" else np.ones_like(mean)
+
+    def variance(self, mean: np.ndarray) -> np.ndarray:
+        """Up to a constant. The floors keep rows that seem certain from outweighing all others."""
+        if self.kind == "logit":
+            return np.maximum(mean * (1 - mean), 0.1 * self.average * (1 - self.average))
+        return np.maximum(mean / self.average, 0.2) ** 1.5 if self.kind == "log" else np.ones_like(mean)
+
+    def bounded(self, mean: np.ndarray) -> np.ndarray:
+        return mean.clip(-np.inf if self.kind == "identity" else 0, 1 if self.kind == "logit" else np.inf)
+
+    def residual(self, outcome: np.ndarray, mean: np.ndarray, arm: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """One huge order must not pass for a segment: its excess is shared by its whole arm."""
+        residual = outcome - mean
+        if self.kind == "logit" or not outcome.any():
+            return residual
+        spread, portion = np.sqrt(self.variance(mean)), self.slope(self.bounded(mean)) + 1e-12
+        cap = np.quantile(np.abs(residual / spread)[outcome != 0], UNCAPPED_SHARE) * spread
+        capped = residual.clip(-cap, cap)
+        excess = np.bincount(arm, weight * (residual - capped))[arm]
+        return capped + excess * portion / np.bincount(arm, weight * portion)[arm]

@@ -1,0 +1,57 @@
+"""A fitted sum of terms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftline.models.binning import bin_codes
+from liftline.models.terms.links import Link
+from liftline.models.terms.shapes import Shapes, Term, term_values
+
+BATCH_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class TermModel:
+    """Under each arm, the expected outcome is link(one sum of terms) + another."""
+
+    link: Link
+    columns: list[int]
+    cuts: list[np.ndarray]
+    feature: np.ndarray
+    """Of each factor, as a place in `columns`."""
+    tables: np.ndarray
+    terms: list[Term]
+    coefficients: np.ndarray
+    """Terms by arms by the two sums."""
+    margins: tuple[float, float]
+    """The range seen in training. A new mix of extremes is not taken beyond it."""
+
+    @classmethod
+    def using(
+        cls, link: Link, shapes: Shapes, coefficients: dict[Term, np.ndarray], margins: tuple[float, float]
+    ) -> "TermModel":
+        """Keeps only the shapes that the terms use."""
+        factors = sorted({each for term in coefficients for each in term})
+        features, feature = np.unique(shapes.feature[factors], return_inverse=True)
+        return cls(
+            link,
+            [shapes.columns[each] for each in features],
+            [shapes.cuts[each] for each in features],
+            feature,
+            shapes.tables[factors],
+            [tuple(map(factors.index, term)) for term in coefficients],
+            np.array(list(coefficients.values())),
+            margins,
+        )
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """Rows by arms."""
+        codes = np.empty((len(self.columns), len(features)), np.uint8)
+        for coded, column, cuts in zip(codes, self.columns, self.cuts, strict=True):
+            coded[:] = bin_codes(np.ascontiguousarray(features[:, column]), cuts)
+        sums = np.empty((len(features), *self.coefficients.shape[1:]))
+        for start in range(0, len(features), BATCH_ROWS):
+            values = term_values(self.terms, self.tables, self.feature, codes[:, start : start + BATCH_ROWS])
+            sums[start : start + BATCH_ROWS] = np.tensordot(values.T.astype(float), self.coefficients, 1)
+        return self.link.bounded(self.link.mean(sums[..., 0].clip(*self.margins)) + sums[..., 1])
