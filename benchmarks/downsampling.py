@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.stats import spearmanr
 
 from benchmarks.experiments import Scenario, simulate
-from liftline.models.one_model import OneModel
+from liftline.models.learners import OneModel
 from liftline.models.sampling import downsample_control
 
 SEEDS = 30
@@ -18,8 +18,7 @@ def measure(treated_share: float, seed: int) -> list[dict]:
     results = []
     for ratio in (1, 4, 10, 1000):
         kept = downsample_control(trial.arm, draw, ratio)
-        predicted = OneModel().fit(experiment.features[kept], trial.take(kept)).predict(audience.features)
-        uplift = predicted[:, 1] - predicted[:, 0]
+        uplift = OneModel().fit_trial(experiment.features[kept], trial.take(kept)).predict(audience.features)[:, 0]
         results.append(
             {
                 "treated": treated_share,

@@ -1,6 +1,6 @@
 """Error rates of validation, the gate and the intervals, on simulated experiments.
 
-Run as `python -m benchmarks.validity validation|pipeline|flaws|gate|coverage [repetitions]`.
+Run as `python -m benchmarks.validity validation|pipeline|flaws|gate|coverage|adjusted|compare [repetitions]`.
 """
 
 import sys
@@ -10,17 +10,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from benchmarks.experiments import NAMES, Experiment, Scenario, simulate
 from liftline.expectations.randomisation import randomisation
 from liftline.expectations.suite import Validator
 from liftline.expectations.wave_statistics import Design, wave_statistics
+from liftline.models.comparison import cross_validate, fold_interval
 from liftline.models.effects import average_effects, effect_scores
 from liftline.models.gate import judge
-from liftline.models.one_model import OneModel
+from liftline.models.learners import make_learner
+from liftline.models.propensity import estimate_chances
 from liftline.models.ranking import Ranking
 from liftline.models.sampling import held_out
 from liftline.models.simulation import simulate_logs
+from liftline.models.trial import Trial
 from liftline.pipelines.demo import write_logs
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.run import Run
@@ -103,14 +107,15 @@ def changed_by_message(seed: int) -> Experiment:
 FLAWS = {uneven_split: "Sample ratio mismatch", assigned_by_age: "'age'", changed_by_message: "'visits'"}
 
 
-def ever_publishes(scenario: Scenario, seed: int, runs: int = 12, trees: int = 200) -> bool:
+def ever_publishes(scenario: Scenario, seed: int, runs: int = 12, learner: str = "one_model", **settings) -> bool:
     """Whether any of the weekly runs, each on all waves so far, passes the gate."""
     experiment = simulate(replace(scenario, waves=runs), seed)
     everything, unseen = experiment.trial, held_out(experiment.rows["unit"], f"campaign {seed}")
     for week in range(runs):
         so_far = everything.wave <= week
-        model = OneModel(trees=trees).fit(experiment.features[so_far & ~unseen], everything.take(so_far & ~unseen))
-        predicted = model.predict(experiment.features[so_far & unseen])
+        seen = so_far & ~unseen
+        model = make_learner(learner, **settings).fit_trial(experiment.features[seen], everything.take(seen))
+        predicted = model.predict_outcomes(experiment.features[so_far & unseen])
         if judge(everything.take(so_far), unseen[so_far], predicted)[0].rule != "hold":
             return True
     return False
@@ -142,6 +147,33 @@ def coverage(scenario: Scenario, repetitions: int) -> dict[str, float]:
     return pd.DataFrame(hits).mean().to_dict()
 
 
+def adjusted_covers(effect: float, seed: int) -> bool:
+    """Assignment follows age and visits, which also drive the outcome, and its chances are not logged."""
+    random = np.random.default_rng([seed, 2])
+    features = simulate(Scenario(people=10_000), seed).features
+    pull = 0.5 * np.log1p(features[:, 1]) + 0.6 * (features[:, 0] > 50) - 0.8
+    arm = (random.random(10_000) < expit(1.5 * pull)).astype(int)
+    outcome = (random.random(10_000) < expit(pull - 1) + effect * arm).astype(float)
+    trial = Trial(("control", "a"), arm, 0 * arm, np.arange(10_000), np.ones(10_000), outcome)
+    trial = replace(trial, probability=estimate_chances(features, trial, trial.unit % 3)[0])
+    predicted = np.empty((10_000, 2))
+    for unseen in (trial.unit % 5 == fold for fold in range(5)):
+        model = make_learner("one_model").fit_trial(features[~unseen], trial.take(~unseen))
+        predicted[unseen] = model.predict_outcomes(features[unseen])
+    found = average_effects(trial, predicted)["a"]
+    return found.low <= effect <= found.high
+
+
+def compare_covers(seed: int) -> list[bool]:
+    """With no effect every true Qini is 0. Whether a learner's interval, and a paired one, hold that."""
+    experiment = simulate(Scenario(people=3000, effect=0), seed)
+    learners = {name: make_learner(name, base="logistic") for name in ("two_model", "response")}
+    trial = experiment.trial
+    results = cross_validate(learners, experiment.features, trial, trial.unit % 10, np.ones(len(trial), bool))
+    one, other = (result.by_fold["qini"] for result in results.values())
+    return [found.low <= 0 <= found.high for found in map(fold_interval, (one, one - other))]
+
+
 def main(part: str, repetitions: str = "2000") -> None:
     seeds = range(int(repetitions))
     if part == "validation":
@@ -162,6 +194,10 @@ def main(part: str, repetitions: str = "2000") -> None:
         for name, scenario in COVERED.items():
             rates = coverage(scenario, len(seeds))
             print(f"{name}:", ", ".join(f"{figure} {rate:.1%}" for figure, rate in rates.items()), flush=True)
+    elif part == "adjusted":
+        print(f"{np.mean([adjusted_covers(0.05 * (seed % 2), seed) for seed in seeds]):.1%} covered")
+    elif part == "compare":
+        print("one learner {:.1%}, paired {:.1%} covered".format(*np.mean([compare_covers(seed) for seed in seeds], 0)))
     else:
         sys.exit(__doc__)
 

@@ -58,15 +58,19 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("folder", nargs="?", type=Path, default=Path("liftline-demo"), help="default: %(default)s")
     demo.set_defaults(command=do.demo)
 
-    for name, steps, purpose in (
-        ("run", STEPS, "run a campaign from its logs to a published list"),
-        ("check", CHECK_STEPS, "read and validate a campaign, and stop there"),
+    for name, command, steps, purpose in (
+        ("run", do.run, STEPS, "run a campaign from its logs to a published list"),
+        ("check", do.run, CHECK_STEPS, "read and validate a campaign, and stop there"),
+        ("compare", do.compare, (), "judge every learner on the same 10 folds"),
     ):
         run = commands.add_parser(name, help=purpose)
         run.add_argument("campaign", type=Path, help="the campaign file")
         run.add_argument("--as-of", metavar="DATE", help="read nothing from this time on (default: the log's end)")
-        run.add_argument("--json", action="store_true", help="print run.json and nothing else")
-        run.set_defaults(command=do.run, steps=steps, intent="publish")
+        run.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
+        run.set_defaults(command=command, steps=steps, intent="publish")
+    commands.choices["compare"].add_argument(
+        "--learners", nargs="+", default=(), metavar="NAME", help="only these, beside one_model"
+    )
     commands.choices["run"].add_argument(
         "--no-publish", dest="intent", action="store_const", const="draft", help="leave the latest list alone"
     )

@@ -53,6 +53,18 @@ def evaluate(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def compare(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.compare import compare
+
+    with redirect_stdout(sys.stderr):
+        comparison = compare(arguments.campaign, arguments.as_of, arguments.learners)
+    if arguments.json:
+        print(json.dumps(comparison, indent=2))
+    else:
+        print(summary.of_comparison(comparison), f"Curves and notes: {comparison['dir']}/compare.html", sep="\n")
+    return 0
+
+
 def runs(arguments: argparse.Namespace) -> int:
     out = campaign_folder(arguments.campaign, load_campaign(arguments.campaign))
     records = list_runs(out)

@@ -81,6 +81,10 @@ class Votes(People):
     voted: str | None = None
 
 
+class Truth(People):
+    uplift: str
+
+
 class Sources(Section):
     people: People | None = None
     exposures: Exposures | None = None
@@ -89,6 +93,7 @@ class Sources(Section):
     table: Table | None = None
     audience: Audience | None = None
     suppress: People | None = None
+    truth: Truth | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -110,9 +115,14 @@ class Sources(Section):
         assert source
         return source
 
+    @property
+    def scores_own_rows(self) -> bool:
+        return bool(self.table and not self.audience)
+
 
 class Experiment(Section):
     control: str
+    randomised: bool = True
     split: dict[str, Annotated[float, Field(gt=0, lt=1)]] | None = None
     cluster: str | None = None
     wave_every: Literal["day", "week", "month"] = "day"
@@ -151,8 +161,27 @@ class Features(Section):
 
 
 class Model(Section):
-    learner: Literal["one_model"] = "one_model"
+    learner: Literal[
+        "one_model",
+        "plain_one_model",
+        "two_model",
+        "label_transform",
+        "x_learner",
+        "dr_learner",
+        "uplift_forest",
+        "svm_upl",
+        "response",
+        "auto",
+    ] = "one_model"
+    base: Literal["xgboost", "logistic", "knn"] = "xgboost"
+    divergence: Literal["kl", "euclidean", "chi_squared"] | None = None
     control_ratio: float = Field(default=10, ge=1)
+
+    @model_validator(mode="after")
+    def _base_is_used(self) -> Self:
+        if self.base != "xgboost" and self.learner == "one_model":
+            raise ValueError("one_model has no base learner to swap. Remove 'base', or choose plain_one_model.")
+        return self
 
 
 class Policy(Section):
@@ -197,6 +226,10 @@ class Campaign(Section):
             raise ValueError("outcome.measure 'sum' needs sources.events.value, the column to add up.")
         if self.experiment.cluster and not (sources.people or sources.table):
             raise ValueError("experiment.cluster names a column of sources.people. Add that source.")
+        if not self.experiment.randomised and (self.experiment.split or sources.assignments.probability):
+            raise ValueError("'split' and 'probability' describe a random draw. Remove them, or 'randomised: false'.")
+        if not self.experiment.randomised and self.model.learner != "one_model":
+            raise ValueError("'randomised: false' works with the learner one_model only. Remove model.learner.")
         return self
 
 

@@ -36,7 +36,11 @@ def write_frame(run: Run, name: str, frame: pd.DataFrame) -> None:
 
 def read_dataset(run: Run) -> Dataset:
     rows = read_frame(run, "valid")
-    return Dataset(rows, Trial.from_frame(rows.assign(wave=rows["draw"]), run.record.arms))
+    return Dataset(rows, as_trial(run, rows))
+
+
+def as_trial(run: Run, rows: pd.DataFrame) -> Trial:
+    return Trial.from_frame(rows.assign(wave=rows["draw"]), run.record.arms)
 
 
 def read_features(run: Run) -> np.ndarray:

@@ -55,6 +55,8 @@ class RunRecord(BaseModel):
     """Control, then the arms with enough outcomes to be judged."""
     arms_left_out: dict[str, str] = {}
     binary_outcome: bool = True
+    randomised: bool = True
+    learner: str | None = None
     effects: dict[str, Interval] = {}
     qini: Interval | None = None
     auuc: Interval | None = None
@@ -78,6 +80,11 @@ class RunRecord(BaseModel):
     seconds: dict[str, float] = {}
     inputs: list[InputFile] = []
     versions: dict[str, str] = {}
+
+    @property
+    def arm_for_everyone(self) -> int | None:
+        """Its place among the messages, if that is the rule."""
+        return self.arms[1:].index(str(self.best_arm)) if self.rule == "everyone" else None
 
     def forget_list(self) -> None:
         self.targets, self.targets_sha256, self.valid_until = 0, None, None

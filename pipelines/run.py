@@ -45,6 +45,7 @@ class Run:
             dir=str(folder),
             started_at=datetime.now(UTC),
             intent=intent,
+            randomised=campaign.experiment.randomised,
             requested_as_of=parse_as_of(as_of, campaign.timezone),
             versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
         )
@@ -105,7 +106,7 @@ def new_run_id() -> str:
 
 def run_lock(folder: Path) -> FileLock:
     """Held while a run's folder changes. The system releases it if the process is killed."""
-    return FileLock(folder.parent / ".locks" / folder.name)
+    return FileLock(folder.parents[1] / ".locks" / folder.name)
 
 
 def campaign_folder(campaign_file: Path, campaign: Campaign) -> Path:

@@ -25,8 +25,8 @@ def run_steps(run: Run, steps: tuple[str, ...]) -> Run:
     for number, step in enumerate(steps, 1):
         log.info("[%d/%d] %s", number, len(steps), step)
         run_step(run, step)
-    if steps == CHECK_STEPS:
-        run.record.status, run.record.reason = "checked", "The data and the randomisation passed every check."
+    if steps[-1] in ("validate", "downsample"):
+        run.record.status, run.record.reason = "checked", "The data passed every check."
         finish(run)
     return run
 

@@ -1,13 +1,20 @@
 """Results as a few lines for the terminal."""
 
 import textwrap
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from liftline.models.estimate import Interval
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import Run
-from liftline.pipelines.wording import moment, with_range
+from liftline.pipelines.wording import figure, moment, with_range
+
+ASSUMPTION = (
+    "Assignment was not random. These figures assume that everything which affected both who was contacted and the "
+    "outcome is among the features, and that all of those were recorded before the send. No check can confirm that: "
+    "if it is false, the effects and the list are wrong, however narrow their ranges."
+)
 
 
 def headline(record: RunRecord) -> str:
@@ -26,12 +33,15 @@ def findings(record: RunRecord) -> list[str]:
     lines = [headline(record), record.reason]
     if record.status in ("rejected", "failed"):
         return lines
+    lines += [] if record.randomised else [ASSUMPTION]
     lines += [*record.notes, *(f"Left out: {sentence}" for sentence in record.arms_left_out.values())]
     lines += [f"Wave '{wave.wave}' is left out. {wave.note}" for wave in record.waves if not wave.used]
     lines += _effects(record.effects, record.binary_outcome)
     if record.qini:
         proven = "proven" if record.ranking_proven else "not proven"
-        lines.append(f"Qini: {with_range(record.qini, record.binary_outcome)}, so the ranking is {proven}")
+        lines.append(
+            f"Qini of {record.learner}: {with_range(record.qini, record.binary_outcome)}, so the ranking is {proven}"
+        )
     if record.valid_until:
         expired = ", which has passed" if record.valid_until < datetime.now(UTC) else ""
         lines.append(f"Valid until {moment(record.valid_until)}{expired}")
@@ -59,8 +69,7 @@ def of_history(records: list[RunRecord], live: RunRecord | None) -> str:
         status = "unfinished" if record.status == "running" else record.status
         as_of = moment(record.as_of) if record.as_of else ""
         table.append((record.run_id, moment(record.started_at), as_of, status, f"{record.targets:,}", "; ".join(notes)))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return _aligned(table)
 
 
 def of_metrics(metrics: dict[str, Any]) -> str:
@@ -74,6 +83,31 @@ def of_metrics(metrics: dict[str, Any]) -> str:
         if metrics[f"{key}_normalised"] is not None:
             lines.append(f"Normalised {name}: {metrics[f'{key}_normalised']:.6f}")
     return "\n".join(lines)
+
+
+def of_comparison(comparison: dict[str, Any]) -> str:
+    return _aligned(comparison_table(comparison))
+
+
+def comparison_table(comparison: dict[str, Any]) -> list[tuple[str, ...]]:
+    binary, first = comparison["binary_outcome"], comparison["reference"]
+
+    def ranged(found: dict[str, float]) -> str:
+        return "{} ({} to {})".format(*(figure(value, binary, 1) for value in found.values()))
+
+    head = ("Learner", "Qini", f"Minus {first}", "AUU", "AUL treated", "AUL control", "Mann-Whitney p", "ROC area")
+    table: list[tuple[str, ...]] = [head]
+    for name, marks in sorted(comparison["learners"].items(), key=lambda item: -item[1]["qini"]["estimate"]):
+        paired = (ranged(marks["qini_difference"]), f"{marks['mann_whitney_p']:.2g}") if name != first else ("", "")
+        areas = (figure(marks[area]["estimate"], binary, 1) for area in ("auu", "aul_treated", "aul_control"))
+        roc = f"{marks['persuadable_auc']:.3f}" if "persuadable_auc" in marks else ""
+        table.append((name, ranged(marks["qini"]), paired[0], *areas, paired[1], roc))
+    return table if table[1][-1] else [row[:-1] for row in table]
+
+
+def _aligned(table: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
 def _effects(effects: dict[str, Interval], binary: bool) -> list[str]:

@@ -47,7 +47,7 @@ def judge_waves(
 
     def test(suite: str, parts: dict[str, pd.DataFrame]) -> list[Failure]:
         figures = [wave_statistics(name, part, features_of(part), names, design) for name, part in parts.items()]
-        return validator.validate(randomisation(suite), pd.DataFrame(figures))
+        return validator.validate(randomisation(suite, run.record.randomised), pd.DataFrame(figures))
 
     tested = {}
     for wave in run.record.waves:

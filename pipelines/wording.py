@@ -26,9 +26,9 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def figure(value: float, binary: bool) -> str:
+def figure(value: float, binary: bool, more_places: int = 0) -> str:
     """An effect per person: percentage points for a binary outcome, else the outcome's own units."""
-    return f"{100 * value:+.2f}" if binary else f"{value:+,.3f}"
+    return f"{100 * value:+.{2 + more_places}f}" if binary else f"{value:+,.{3 + more_places}f}"
 
 
 def amount(value: float, binary: bool) -> str:

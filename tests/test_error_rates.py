@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.experiments import Scenario, simulate
-from benchmarks.validity import COVERED, FLAWS, SOUND, coverage, ever_publishes, stop_reasons
+from benchmarks.validity import COVERED, FLAWS, SOUND, compare_covers, coverage, ever_publishes, stop_reasons
+
+# The gate judges rows that the learner never saw, so a quick learner tests it as well as any.
+QUICK = {"learner": "two_model", "base": "logistic"}
 
 
 def test_sound_experiments_are_rarely_stopped():
@@ -25,8 +28,12 @@ def test_intervals_cover_the_truth(name):
 
 
 def test_twelve_looks_at_no_effect_rarely_publish():
-    assert np.mean([ever_publishes(Scenario(people=400, effect=0), seed, trees=5) for seed in range(60)]) <= 0.05
+    assert np.mean([ever_publishes(Scenario(people=400, effect=0), seed, **QUICK) for seed in range(60)]) <= 0.05
 
 
 def test_a_real_effect_publishes():
-    assert all(ever_publishes(Scenario(people=1000, effect=0.6), seed, trees=5) for seed in range(5))
+    assert all(ever_publishes(Scenario(people=1000, effect=0.6), seed, **QUICK) for seed in range(5))
+
+
+def test_cross_validated_intervals_allow_for_overlapping_folds():
+    assert np.mean([compare_covers(seed) for seed in range(40)]) >= 0.88

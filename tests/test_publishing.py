@@ -27,7 +27,7 @@ def test_a_run_leaves_what_the_contract_names(published):
     assert list(listed.columns) == ["person_id", "arm", "uplift", "rank", "wave", "reason"]
     assert list(scores.columns) == ["person_id", "arm", "uplift", "baseline"]
     assert set(listed["person_id"]) == set(scores["person_id"][scores["uplift"] > 0])
-    assert len(list(published.out.glob("state/models/*/booster.ubj"))) == 1
+    assert len(list(published.out.glob("state/models/*/model.json"))) == 1
     assert "http" not in (published.dir / "report.html").read_text()
 
 

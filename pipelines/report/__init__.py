@@ -1,21 +1,62 @@
-"""report.html: one page that needs no network, for every run however it ended."""
+"""Pages that need no network: report.html, for every run however it ended, and compare.html."""
 
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from liftline.pipelines.catalog import Feature
 from liftline.pipelines.files import write_text
-from liftline.pipelines.report.charts import curve_chart, decile_chart
+from liftline.pipelines.record import RunRecord
+from liftline.pipelines.report.charts import curve_chart, decile_chart, lines_chart
 from liftline.pipelines.run import Run
-from liftline.pipelines.summary import headline
+from liftline.pipelines.summary import ASSUMPTION, comparison_table, headline
 from liftline.pipelines.wording import figure, moment, with_range
 
-GAPS_SHOWN = 15
+FEATURES_SHOWN = 15
 
 
 def write_report(run: Run, folder: Path) -> None:
-    record, binary = run.record, run.record.binary_outcome
+    record = run.record
+    # Details left by an earlier attempt at a later step say nothing about a run that then stopped.
+    evaluation = run.details("evaluation") if record.status not in ("rejected", "failed") else None
+    features = [Feature(**feature) for feature in run.details("features") or []]
+    weights = zip(record.arms[1:], run.details("weights") if evaluation else [], strict=False)
+    page = _render(
+        "report",
+        record,
+        headline=headline(record),
+        evaluation=evaluation,
+        charts=evaluation
+        and {
+            "qini": curve_chart(evaluation["curve"], "qini", _scale(record)),
+            "gain": curve_chart(evaluation["curve"], "gain", _scale(record)),
+            "deciles": decile_chart(evaluation["deciles"], _scale(record)),
+        },
+        gaps=_largest(run.details("balance") or {}),
+        weights={arm: _largest({f.name: w for f, w in zip(features, each, strict=True)}) for arm, each in weights},
+        features=features,
+        undated=sorted({feature.origin for feature in features if feature.is_undated}),
+    )
+    write_text(folder / "report.html", page)
+
+
+def write_comparison(run: Run, comparison: dict[str, Any]) -> None:
+    learners = comparison["learners"]
+    rocs = {name: marks["persuadable_roc"] for name, marks in learners.items() if "persuadable_roc" in marks}
+    page = _render(
+        "compare",
+        run.record,
+        comparison=comparison,
+        table=comparison_table(comparison),
+        curves=lines_chart({name: marks["curve"] for name, marks in learners.items()}, _scale(run.record)),
+        rocs=rocs and lines_chart(rocs, 100),
+    )
+    write_text(run.dir / "compare.html", page)
+
+
+def _render(page: str, record: RunRecord, **values: Any) -> str:
+    binary = record.binary_outcome
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
     templates.filters |= {
         "count": "{:,}".format,
@@ -23,23 +64,14 @@ def write_report(run: Run, folder: Path) -> None:
         "figure": lambda value: figure(value, binary),
         "with_range": lambda effect: with_range(effect, binary),
     }
-    # Details left by an earlier attempt at a later step say nothing about a run that then stopped.
-    evaluation = run.details("evaluation") if record.status not in ("rejected", "failed") else None
-    scale = 100 if binary else 1
-    features = [Feature(**feature) for feature in run.details("features") or []]
-    page = templates.get_template("report.html.jinja").render(
-        run=record,
-        headline=headline(record),
-        evaluation=evaluation,
-        unit="percentage points" if binary else "outcome per person",
-        charts=evaluation
-        and {
-            "qini": curve_chart(evaluation["curve"], "qini", scale),
-            "gain": curve_chart(evaluation["curve"], "gain", scale),
-            "deciles": decile_chart(evaluation["deciles"], scale),
-        },
-        gaps=sorted((run.details("balance") or {}).items(), key=lambda gap: -abs(gap[1]))[:GAPS_SHOWN],
-        features=features,
-        undated=sorted({feature.origin for feature in features if feature.is_undated}),
+    return templates.get_template(f"{page}.html.jinja").render(
+        run=record, assumption=ASSUMPTION, unit="percentage points" if binary else "outcome per person", **values
     )
-    write_text(folder / "report.html", page)
+
+
+def _scale(record: RunRecord) -> float:
+    return 100 if record.binary_outcome else 1
+
+
+def _largest(values: dict[str, float]) -> list[tuple[str, float]]:
+    return sorted(values.items(), key=lambda item: -abs(item[1]))[:FEATURES_SHOWN]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 LEFT, RIGHT, TOP, BOTTOM = 56, 440, 12, 220
+SHARES = {n / 5: f"{n / 5:.0%}" for n in range(6)}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Axis:
     def y(self, value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 1)
 
+    def path(self, points: list[tuple[float, float]]) -> str:
+        return " ".join(f"{_x(share)},{self.y(value)}" for share, value in points)
+
     def frame(self, x_labels: dict[float, str]) -> dict[str, Any]:
         return {
             "left": LEFT,
@@ -41,15 +45,21 @@ def curve_chart(curve: list[dict[str, Any]], measure: str, scale: float) -> dict
         for bound in ("estimate", "low", "high")
     }
     axis = Axis.covering([value for line in lines.values() for _, value in line])
-
-    def path(points: list[tuple[float, float]]) -> str:
-        return " ".join(f"{_x(share)},{axis.y(value)}" for share, value in points)
-
-    return axis.frame({n / 5: f"{n / 5:.0%}" for n in range(6)}) | {
-        "line": path(lines["estimate"]),
-        "band": path(lines["high"] + lines["low"][::-1]),
-        "random": path([lines["estimate"][0], lines["estimate"][-1]]),
+    return axis.frame(SHARES) | {
+        "line": axis.path(lines["estimate"]),
+        "band": axis.path(lines["high"] + lines["low"][::-1]),
+        "random": axis.path([lines["estimate"][0], lines["estimate"][-1]]),
     }
+
+
+def lines_chart(curves: dict[str, list[float]], scale: float) -> dict[str, Any]:
+    """Each curve starts at 0, and has a value for each further even step to 100%."""
+    axis = Axis.covering([scale * value for curve in curves.values() for value in curve])
+    lines = {
+        name: axis.path([(step / len(curve), scale * value) for step, value in enumerate([0, *curve])])
+        for name, curve in curves.items()
+    }
+    return axis.frame(SHARES) | {"lines": lines}
 
 
 def decile_chart(deciles: list[dict[str, Any]], scale: float) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from liftline.expectations.target_list import is_among
-from liftline.models.allocation import NO_CONTACT, best_arm
+from liftline.models.allocation import NO_CONTACT, chosen_arms
 from liftline.pipelines.history import is_backfill
 from liftline.pipelines.latest import list_before, locked_latest, make_latest
 from liftline.pipelines.record import RunRecord, Status
@@ -55,8 +55,7 @@ def _fate(run: Run, live: RunRecord | None) -> tuple[Status, str]:
 def _choose(run: Run, scores: pd.DataFrame, suppressed: pd.Series) -> pd.DataFrame:
     record, arms = run.record, run.record.arms[1:]
     uplift = scores["uplift"].to_numpy().reshape(-1, len(arms))
-    everyone = np.full(len(uplift), arms.index(str(record.best_arm)))
-    chosen = everyone if record.rule == "everyone" else best_arm(uplift)
+    chosen = chosen_arms(uplift, record.arm_for_everyone)
     person = np.flatnonzero(chosen != NO_CONTACT)
     picked = scores.iloc[person * len(arms) + chosen[person]]
     targets = picked[~is_among(picked["person_id"], suppressed)].sort_values(

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from liftline.models.allocation import towards_average
-from liftline.models.one_model import OneModel
-from liftline.models.sampling import fold_of
+from liftline.models.learners.base import uplift_of
+from liftline.models.learners.storage import load_learner
 from liftline.models.trial import CONTROL
 from liftline.pipelines.dataset import as_matrix, read_catalog
 from liftline.pipelines.files import replacing
+from liftline.pipelines.learning import fold_models, predict_by_fold
 from liftline.pipelines.run import Run
 
 BATCH_ROWS = 100_000
@@ -19,20 +19,13 @@ SCHEMA = pa.schema({"person_id": pa.string(), "arm": pa.string(), "uplift": pa.f
 def score(run: Run) -> None:
     catalog, arms = read_catalog(run), run.record.arms[1:]
     # A table's own people are each scored by the model that did not see them.
-    folders = sorted((run.work / "models").glob("without_fold_*")) or [run.dir / "model"]
-    models = [OneModel.load(folder) for folder in folders]
+    models = fold_models(run) if run.campaign.sources.scores_own_rows else [load_learner(run.dir / "model")]
     audience = pq.ParquetFile(run.work / "audience.parquet")
 
     with replacing(run.dir / "scores.parquet") as scratch, pq.ParquetWriter(scratch, SCHEMA) as scores:
         for batch in audience.iter_batches(BATCH_ROWS):
-            features = as_matrix(batch, catalog)
-            fold = fold_of(batch["unit"].to_pandas(), run.campaign.name, len(models))
-            predicted = np.empty((len(batch), 1 + len(arms)))
-            for number in np.unique(fold):
-                predicted[fold == number] = models[number].predict(features[fold == number])
-            uplift = predicted[:, 1:] - predicted[:, [CONTROL]]
-            if run.record.rule == "everyone":
-                uplift = towards_average(uplift, np.array([run.record.effects[arm].estimate for arm in arms]))
+            predicted = predict_by_fold(run, models, batch["unit"].to_pandas(), as_matrix(batch, catalog))
+            uplift = uplift_of(predicted)
             person, arm = np.indices(uplift.shape).reshape(2, -1)
             columns = [
                 batch["person_id"].take(person),

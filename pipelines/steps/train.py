@@ -1,33 +1,69 @@
-"""Fits the model to publish, one to evaluate, and those that score a table's own people."""
+"""Fits the model to publish, one to evaluate, and those that score rows of the experiment itself."""
 
 import shutil
 
 import numpy as np
+from sklearn.base import clone
 
-from liftline.models.one_model import OneModel
+from liftline.models.comparison import clear_winner, cross_validate
+from liftline.models.gate import NothingToCompare
+from liftline.models.learners import LEARNERS, Learner
+from liftline.models.learners.storage import save_learner
+from liftline.models.parallel import side_by_side
 from liftline.models.sampling import fold_of, held_out
-from liftline.pipelines.dataset import read_dataset, read_features, read_frame
+from liftline.pipelines.dataset import Dataset, read_dataset, read_features, read_frame
+from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import replacing
+from liftline.pipelines.learning import usable_learners
 from liftline.pipelines.run import Run
+from liftline.pipelines.runner import log
 
 # More folds let each model see more rows, which matters only while rows are scarce.
 FEW_ROWS = 100_000
+CHOOSING_FOLDS = 5
 
 
 def train(run: Run) -> None:
-    data, name = read_dataset(run), run.campaign.name
+    data, campaign = read_dataset(run), run.campaign
     features, kept = read_features(run), read_frame(run, "sample")["kept"].to_numpy()
+    place, seen = data.rows["training_row"].to_numpy(), ~held_out(data.rows["unit"], campaign.name)
+    name = campaign.model.learner
+    run.record.learner = _choose(run, features[place[seen]], data, seen, kept) if name == "auto" else name
+    learner = usable_learners(run, [run.record.learner]).get(run.record.learner)
+    if learner is None:
+        raise InputError(
+            f"model.learner '{name}' needs a yes/no outcome, and this one is an amount. Choose one_model, or "
+            "uplift_forest with the divergence euclidean."
+        )
 
-    def fit(rows: np.ndarray) -> OneModel:
-        return OneModel().fit(features[data.rows["training_row"][rows]], data.trial.take(rows))
+    samples = {"published": kept, "evaluated": kept & seen}
+    if campaign.sources.scores_own_rows or not campaign.experiment.randomised:
+        folds = 5 if kept.sum() < FEW_ROWS else 3
+        fold = fold_of(data.rows["unit"], campaign.name, folds)
+        samples |= {f"without_fold_{left_out}": kept & (fold != left_out) for left_out in range(folds)}
 
+    def fit(rows: np.ndarray) -> Learner:
+        return clone(learner).fit_trial(features[place[rows]], data.trial.take(rows))
+
+    published, *others = side_by_side(fit, samples.values())
     with replacing(run.dir / "model") as folder:
-        fit(kept).save(folder)
+        save_learner(published, folder)
         shutil.copy(run.dir / "details" / "features.json", folder)
     with replacing(run.work / "models") as folder:
-        fit(kept & ~held_out(data.rows["unit"], name)).save(folder / "evaluated")
-        if run.campaign.sources.table and not run.campaign.sources.audience:
-            folds = 5 if kept.sum() < FEW_ROWS else 3
-            fold = fold_of(data.rows["unit"], name, folds)
-            for left_out in range(folds):
-                fit(kept & (fold != left_out)).save(folder / f"without_fold_{left_out}")
+        for purpose, model in zip(list(samples)[1:], others, strict=True):
+            save_learner(model, folder / purpose)
+    run.write_details("weights", getattr(published, "weights_", np.empty(0)).tolist())
+
+
+def _choose(run: Run, features: np.ndarray, data: Dataset, seen: np.ndarray, kept: np.ndarray) -> str:
+    """The held-out rows play no part, so the choice cannot flatter what is measured on them."""
+    fold = fold_of(data.rows["unit"][seen], run.campaign.name, CHOOSING_FOLDS)
+    learners, trial = usable_learners(run, LEARNERS), data.trial.take(seen)
+    try:
+        return clear_winner(cross_validate(learners, features, trial, fold, kept[seen], _announce))
+    except NothingToCompare:
+        return next(iter(learners))
+
+
+def _announce(learner: str) -> None:
+    log.info("      trying %s", learner)

@@ -52,6 +52,12 @@ def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
     run.record.arms = _arms_with_enough_data(run, validator, rows)
     rows = rows[rows["arm"].isin(run.record.arms)]
     rows = rows[_comparable(rows, run.record.arms[0])]
+    if not run.record.randomised:
+        # Imported late: it brings in the learners, which a randomised experiment's check never needs.
+        from liftline.pipelines.overlap import with_estimated_probabilities
+
+        rows = with_estimated_probabilities(run, validator, rows)
+        rows = rows[_comparable(rows, run.record.arms[0])]
     run.record.counts["rows_used"] = len(rows)
     return rows[["training_row", "person_id", "unit", "wave", "draw", "arm", "probability", "outcome"]]
 

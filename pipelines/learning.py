@@ -1,0 +1,30 @@
+"""Between a run and its learners: which ones it can use, and scoring by models that did not see a row."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from liftline.models.learners import Learner, make_learner
+from liftline.models.learners.storage import load_learner
+from liftline.models.sampling import fold_of
+from liftline.pipelines.run import Run
+
+
+def usable_learners(run: Run, names: Iterable[str]) -> dict[str, Learner]:
+    """With the campaign's settings, less those that need a yes/no outcome where it has an amount."""
+    learners = {name: make_learner(name, **run.campaign.model.model_dump()) for name in names}
+    return {name: each for name, each in learners.items() if each.takes_amounts or run.record.binary_outcome}
+
+
+def fold_models(run: Run) -> list[Learner]:
+    return [load_learner(folder) for folder in sorted((run.work / "models").glob("without_fold_*"))]
+
+
+def predict_by_fold(run: Run, models: list[Learner], units: pd.Series, features: np.ndarray) -> np.ndarray:
+    if len(models) == 1:
+        return models[0].predict_outcomes(features)
+    fold, predicted = fold_of(units, run.campaign.name, len(models)), np.empty((len(units), len(run.record.arms)))
+    for number in np.unique(fold):
+        predicted[fold == number] = models[number].predict_outcomes(features[fold == number])
+    return predicted

@@ -1,0 +1,94 @@
+"""The published model, for deciding about one person at a time."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from liftline.models.allocation import NO_CONTACT, chosen_arms
+from liftline.models.learners import Learner
+from liftline.models.learners.base import uplift_of
+from liftline.models.learners.storage import load_learner
+from liftline.pipelines.catalog import Feature, column_key
+from liftline.pipelines.config import load_campaign
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.history import live_record
+from liftline.pipelines.record import RunRecord
+from liftline.pipelines.run import campaign_folder
+from liftline.pipelines.wording import listing
+
+FLAGS = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(("no", "n", "false", "f"), 0.0)
+
+
+@dataclass(frozen=True)
+class Score:
+    arm: str | None
+    """What the published list's rule would send, or None for nothing."""
+    uplift: dict[str, float]
+    baseline: float
+
+
+class PublishedModel:
+    def __init__(self, learner: Learner, catalog: list[Feature], record: RunRecord) -> None:
+        self.learner, self.record, self._catalog = learner, record, catalog
+        self._levels = {(feature.origin, _level_key(feature.level)) for feature in catalog if feature.level}
+
+    @property
+    def inputs(self) -> list[str]:
+        """The keys that `score` needs."""
+        return list(dict.fromkeys(feature.origin if feature.is_undated else feature.name for feature in self._catalog))
+
+    def score(self, person: Mapping[str, Any]) -> Score:
+        """Give None for a blank. A category is its own column, or its one-hots as in training.parquet."""
+        given = {column_key(str(name)): value for name, value in person.items()}
+        values = [self._value(feature, given) for feature in self._catalog]
+        outcomes, arms = self.learner.predict_outcomes([values]), self.learner.arms_[1:]
+        (chosen,) = chosen_arms(uplift_of(outcomes), self.record.arm_for_everyone)
+        uplift = dict(zip(arms, uplift_of(outcomes)[0].tolist(), strict=True))
+        return Score(None if chosen == NO_CONTACT else arms[chosen], uplift, float(outcomes[0, 0]))
+
+    def _value(self, feature: Feature, given: dict[str, Any]) -> float:
+        name = feature.origin if feature.is_undated and column_key(feature.origin) in given else feature.name
+        if column_key(name) not in given:
+            absent = [key for key in self.inputs if column_key(key) not in given]
+            raise InputError(f"The model needs {listing(absent)}. Give None for a blank.")
+        value = given[column_key(name)]
+        blank = pd.isna(value) or not str(value).strip()
+        if feature.level and name == feature.origin:
+            level = _level_key(value) if (name, _level_key(value)) in self._levels else "other"
+            return float(not blank and level == _level_key(feature.level))
+        if blank:
+            return np.nan
+        try:
+            return _days(value) if feature.measure == "date" else float(FLAGS.get(str(value).strip().lower(), value))
+        except (TypeError, ValueError):
+            kind = "date written year first" if feature.measure == "date" else "number"
+            raise InputError(f"'{name}' is {value!r}, which is not a {kind}. Give None for a blank.") from None
+
+
+def load_model(campaign_file: Path | str) -> PublishedModel:
+    """The model behind the campaign's latest list."""
+    out = campaign_folder(Path(campaign_file), load_campaign(Path(campaign_file)))
+    record = live_record(out)
+    if not record or not record.model:
+        raise InputError(f"{campaign_file} has published nothing yet. Run it first.")
+    folder = out / "state" / "models" / record.model
+    catalog = [Feature(**feature) for feature in json.loads((folder / "features.json").read_bytes())]
+    return PublishedModel(load_learner(folder), catalog, record)
+
+
+def _level_key(value: object) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().lower()
+
+
+def _days(value: Any) -> float:
+    """Since 1970, as in training.parquet."""
+    if not isinstance(value, str | date):
+        return float(value)
+    time = datetime.fromisoformat(str(value))
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() / 86400
