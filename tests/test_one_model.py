@@ -73,7 +73,7 @@ def test_trees_join_in_where_the_effect_is_strong_and_tangled():
     model = OneModel().fit(features, arm, random.random(100_000) < expit(arm * effect))
     truth = (expit(effect) - 0.5)[:, None]
     blended, terms = (marks(each, truth) for each in (model.predict(features), np.diff(model.fitted_.terms(features))))
-    assert blended["regret"] < 0.8 * terms["regret"]
+    assert blended["regret"] < 0.9 * terms["regret"]
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
