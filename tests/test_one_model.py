@@ -60,6 +60,29 @@ def test_a_small_segment_far_from_a_rare_baseline_does_not_overshoot(size):
     assert predicted == pytest.approx(np.array([[0.3, 0.5], [0.004, 0.004]]), rel=0.15, abs=0.002)
 
 
+def test_an_effect_that_comes_through_large_orders_is_not_capped_away():
+    random = np.random.default_rng(0)
+    features, arm = random.normal(size=(30_000, 4)), random.integers(0, 2, 30_000)
+    upgrade = np.where(features[:, 0] > 0, 300 * (random.random(30_000) < 0.04), 1.5)
+    model = OneModel().fit(features, arm, random.lognormal(3, 0.5, 30_000) + arm * upgrade)
+    assert model.predict([[1, 0, 0, 0], [-1, 0, 0, 0]])[:, 0] == pytest.approx([12, 1.5], abs=2)
+
+
+def test_one_refund_changes_next_to_nothing():
+    data = draw("skewed revenue", SUITE["skewed revenue"], seed=7)
+    before = uplift_of(OneModel(), data)
+    data.outcome[np.argmin(data.outcome)] = -5
+    assert np.corrcoef(before.T, uplift_of(OneModel(), data).T)[0, 1] > 0.98
+
+
+def test_hundreds_of_waves_with_few_outcomes_leave_scores_calibrated():
+    random = np.random.default_rng(0)
+    features, arm = random.normal(size=(50_000, 3)), random.integers(0, 2, 50_000)
+    outcome = random.random(50_000) < 0.005 + 0.005 * arm
+    predicted = OneModel().fit(features, arm, outcome, wave=random.integers(0, 700, 50_000)).predict_outcomes(features)
+    assert predicted.mean(axis=0) == pytest.approx([outcome[arm == each].mean() for each in (0, 1)], rel=0.05)
+
+
 def test_trees_join_in_where_the_effect_is_strong_and_tangled():
     random = np.random.default_rng(0)
     features, arm = random.normal(size=(100_000, 10)).astype(np.float32), random.integers(0, 2, 100_000)

@@ -9,8 +9,8 @@ from liftline.models.learners.base import Function, Learner
 from liftline.models.learners.regressions import Boosted, Sum
 from liftline.models.sampling import unit_folds
 from liftline.models.terms.fitting import fit_terms
-from liftline.models.terms.links import Link
 from liftline.models.terms.model import TermModel
+from liftline.models.terms.noise import measure_noise
 from liftline.models.trial import CONTROL, Trial
 
 # Trees need an effect that varies by this many standard errors before they find anything that terms do not.
@@ -65,19 +65,23 @@ class OneModel(Learner):
             sample = np.sort(np.random.default_rng(self.seed).permutation(len(pair))[:MOST_TREE_ROWS])
             seen = features[rows[sample]]
             outcomes = terms(seen)[:, [CONTROL, arm]]
-            if len(pair) and (opinion := self._second_opinion(arm, seen, pair.take(sample), outcomes, terms.link)):
+            if len(pair) and (opinion := self._second_opinion(arm, seen, pair.take(sample), outcomes, terms)):
                 opinions.append(opinion)
         return TermsAndTrees(terms, opinions)
 
     def _second_opinion(
-        self, arm: int, features: np.ndarray, pair: Trial, outcomes: np.ndarray, link: Link
+        self, arm: int, features: np.ndarray, pair: Trial, outcomes: np.ndarray, terms: TermModel
     ) -> EffectTrees | None:
         """Trees on the R-learner's loss. Their share is what they add on unseen rows to terms that saw all."""
         weight, treated, uplift = pair.fitting_weight, float(pair.arm.mean()), outcomes[:, 1] - outcomes[:, CONTROL]
         pooled, side = outcomes[:, CONTROL] + treated * uplift, pair.arm - treated
-        residual = link.residual(pair.outcome, pooled + side * uplift, pair.arm, weight)
+        link, measured = (
+            terms.link,
+            measure_noise(terms.link, pair, weight, pooled + side * uplift, terms.long_tail_is_luck),
+        )
+        residual = measured.residual
         residual -= (np.bincount(pair.wave, weight * residual) / np.bincount(pair.wave, weight))[pair.wave]
-        precision = weight / link.variance(pooled)
+        precision = weight / (link.variance(pooled) if link.kind == "logit" else measured.variance)
         noise = np.sum(np.bincount(pair.unit, precision * side * residual) ** 2) / (precision @ side**2 + 1e-12)
         if precision @ (side * (uplift - uplift.mean())) ** 2 <= STRONG_SIGNAL**2 * noise:
             return None

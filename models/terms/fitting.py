@@ -29,7 +29,7 @@ def fit_terms(features: np.ndarray, trial: Trial, weight: np.ndarray, seed: int 
     """A trial with a single arm gives an ordinary regression."""
     shapes, link = Shapes(features), Link.suiting(trial.outcome, weight)
     margin, extra = np.full(len(trial), np.nan), np.zeros(len(trial))
-    wave_levels = np.zeros(trial.wave.max() + 1)
+    wave_levels, cap = np.zeros(trial.wave.max() + 1), True
     terms: dict[Term, float] = {(): 0.0} | shapes.lines
     parents: dict[Term, float] = {}
     staying = set(terms)
@@ -52,9 +52,10 @@ def fit_terms(features: np.ndarray, trial: Trial, weight: np.ndarray, seed: int 
         if number == MOST_ROUNDS or (number >= len(ROUND_SHARES) and settled):
             break
 
-        fit = Linearised(link, part, weight[rows], codes, margin[rows], extra[rows])
-        wave_levels[waves] += fit.wave_step.clip(-link.step, link.step)
-        wave_levels -= wave_levels[trial.wave].mean()
+        fit = Linearised(link, part, weight[rows], codes, margin[rows], extra[rows], cap)
+        # Until the first rounds have found who spends more, large orders have a pattern anyway.
+        cap = cap and not (number >= 1 and fit.capping_hides_an_effect(shapes))
+        wave_levels[waves] = fit.wave_levels(wave_levels[waves])
         contrasts = Contrasts.given(np.bincount(part.arm, fit.curvature, len(trial.arms)))
         if len(shapes.codes) and number < len(ROUND_SHARES) - 1:
             terms = {(): 0.0} | nominate(shapes, parents, fit, contrasts) | terms
@@ -68,8 +69,20 @@ def fit_terms(features: np.ndarray, trial: Trial, weight: np.ndarray, seed: int 
         terms = {term: prior for term, prior in terms.items() if chance[term] > NEGLIGIBLE_CHANCE or term in staying}
 
     seen = margin - wave_levels[trial.wave]
-    reach = (float(seen.min() - link.step), float(seen.max() + link.step))
-    return TermModel.using(link, shapes, _average(settled[-AVERAGED_ROUNDS:] or [fitted]), reach)
+    coefficients, level = _average(settled[-AVERAGED_ROUNDS:] or [fitted]), _typical_level(link, margin, seen, trial)
+    coefficients[()][:, 0] += level
+    reach = (float(seen.min() + level - link.step), float(seen.max() + level + link.step))
+    return TermModel.using(link, shapes, coefficients, reach, cap)
+
+
+def _typical_level(link: Link, margin: np.ndarray, without_waves: np.ndarray, trial: Trial) -> float:
+    """The one level that gives as many outcomes as the waves' own levels did. Their mean would give too few."""
+    wanted, level = np.average(link.mean(margin), weights=trial.fade), 0.0
+    for _ in range(4 if trial.wave.any() else 0):
+        mean = link.mean(without_waves + level)
+        step = (wanted - np.average(mean, weights=trial.fade)) / np.average(link.slope(mean), weights=trial.fade)
+        level += float(np.clip(step, -link.step, link.step))
+    return level
 
 
 def _share_to_read(number: int, trial: Trial) -> float:

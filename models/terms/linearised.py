@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from liftline.models.terms.links import Link
+from liftline.models.terms.noise import measure_noise, tail_has_a_pattern
 from liftline.models.terms.shapes import Shapes, Term
 from liftline.models.trial import Trial
 
@@ -23,21 +24,45 @@ class Linearised:
     """The expected outcome is link(`margin`) + `extra`. Rows are sorted by arm."""
 
     def __init__(
-        self, link: Link, trial: Trial, weight: np.ndarray, codes: np.ndarray, margin: np.ndarray, extra: np.ndarray
+        self,
+        link: Link,
+        trial: Trial,
+        weight: np.ndarray,
+        codes: np.ndarray,
+        margin: np.ndarray,
+        extra: np.ndarray,
+        cap: bool,
     ) -> None:
         self.link, self.trial, self.codes = link, trial, codes
         linked = link.mean(margin)
         self.slope = link.slope(linked)
-        residual = link.residual(trial.outcome, linked + extra, trial.arm, weight)
-        precision = weight / link.variance(linked + extra)
+        noise = measure_noise(link, trial, weight, linked + extra, cap)
+        residual, precision, self._excess = noise.residual, weight / noise.variance, noise.excess
         # Summed by unit, so that a household, or a person in many waves, is not taken for many witnesses.
         by_unit = np.bincount(trial.unit, precision * self.slope * residual)
         self.precision = precision * (precision @ self.slope**2) / max(by_unit @ by_unit, 1e-12)
         self.curvature = self.precision * self.slope**2
         gradient = self.precision * self.slope * residual
-        self.wave_step, arm_step = _wave_and_arm_steps(trial.cell_sums(gradient), trial.cell_sums(self.curvature))
-        self.gradient = gradient - self.curvature * (self.wave_step[trial.wave] + arm_step[trial.arm])
+        self._wave_step, arm_step = _wave_and_arm_steps(trial.cell_sums(gradient), trial.cell_sums(self.curvature))
+        self.gradient = gradient - self.curvature * (self._wave_step[trial.wave] + arm_step[trial.arm])
         self._target = residual + extra + self.slope * (margin - link.start())
+
+    def capping_hides_an_effect(self, shapes: Shapes) -> bool:
+        capped, lines = np.flatnonzero(self._excess), list(shapes.lines)
+        if not len(capped):
+            return False
+        sample = slice(None, None, len(self.trial) // 20_000 + 1)
+        middle = np.average(shapes.values(lines, self.codes[:, sample]), axis=1, weights=self.curvature[sample])
+        centred = shapes.values(lines, self.codes[:, capped]) - middle[:, None]
+        return tail_has_a_pattern((self.precision * self.slope * self._excess)[capped], self.trial.arm[capped], centred)
+
+    def wave_levels(self, levels: np.ndarray) -> np.ndarray:
+        """A step on from `levels`, shrunk to their mean as far as their differences may be chance."""
+        information = np.bincount(self.trial.wave, self.curvature) + 1e-9
+        found = levels + self._wave_step.clip(-self.link.step, self.link.step)
+        found -= np.average(found, weights=information)
+        between = max(information @ found**2 - (len(found) - 1), 0) / information.sum()
+        return found * between * information / (1 + between * information)
 
     def normal_equations(
         self, shapes: Shapes, terms: list[Term], wave_levels: np.ndarray

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit, logit
 
-# The share of nonzero amounts whose surprise is taken at face value.
-UNCAPPED_SHARE = 0.95
+# Of all money. A few refunds do not stop an amount from being multiplicative.
+MOST_REFUNDED = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Link:
     @classmethod
     def suiting(cls, outcome: np.ndarray, weight: np.ndarray) -> "Link":
         average = float(np.average(outcome, weights=weight))
-        if outcome.min() < 0 or not np.ptp(outcome):
+        if -outcome.clip(max=0).sum() >= MOST_REFUNDED * outcome.clip(0).sum() or average <= 0 or not np.ptp(outcome):
             return cls("identity", average, 3 * float(outcome.std() or 1))
         return cls("logit" if np.isin(outcome, (0, 1)).all() else "log", average, 1.5)
 
@@ -42,14 +42,3 @@ class Link:
 
     def bounded(self, mean: np.ndarray) -> np.ndarray:
         return mean.clip(-np.inf if self.kind == "identity" else 0, 1 if self.kind == "logit" else np.inf)
-
-    def residual(self, outcome: np.ndarray, mean: np.ndarray, arm: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """One huge order must not pass for a segment: its excess is shared by its whole arm."""
-        residual = outcome - mean
-        if self.kind == "logit" or not outcome.any():
-            return residual
-        spread, portion = np.sqrt(self.variance(mean)), self.slope(self.bounded(mean)) + 1e-12
-        cap = np.quantile(np.abs(residual / spread)[outcome != 0], UNCAPPED_SHARE) * spread
-        capped = residual.clip(-cap, cap)
-        excess = np.bincount(arm, weight * (residual - capped))[arm]
-        return capped + excess * portion / np.bincount(arm, weight * portion)[arm]

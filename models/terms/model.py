@@ -26,10 +26,16 @@ class TermModel:
     """Terms by arms by the two sums."""
     margins: tuple[float, float]
     """The range seen in training. A new mix of extremes is not taken beyond it."""
+    long_tail_is_luck: bool
 
     @classmethod
     def using(
-        cls, link: Link, shapes: Shapes, coefficients: dict[Term, np.ndarray], margins: tuple[float, float]
+        cls,
+        link: Link,
+        shapes: Shapes,
+        coefficients: dict[Term, np.ndarray],
+        margins: tuple[float, float],
+        capped: bool,
     ) -> "TermModel":
         """Keeps only the shapes that the terms use."""
         factors = sorted({each for term in coefficients for each in term})
@@ -43,6 +49,7 @@ class TermModel:
             [tuple(map(factors.index, term)) for term in coefficients],
             np.array(list(coefficients.values())),
             margins,
+            capped,
         )
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
