@@ -81,6 +81,8 @@ def simulate(scenario: Scenario, seed: int) -> Experiment:
             "wave_number": wave,
             "drawn_in_wave": 0 if scenario.standing else wave,
             "arm": np.array(ARMS)[arm],
+            "list_number": 0,
+            "stratum": 0,
             "in_two_arms": False,
             "probability": chances[np.arange(size), arm] if scenario.logged else np.bincount(arm)[arm] / size,
             "outcome": outcome,

@@ -18,8 +18,9 @@ from liftline.expectations.suite import Validator
 from liftline.expectations.wave_statistics import Design, wave_statistics
 from liftline.models.comparison import cross_validate, fold_interval
 from liftline.models.effects import average_effects, effect_scores
-from liftline.models.gate import judge
+from liftline.models.gate import Rehearsal, judge
 from liftline.models.learners import make_learner
+from liftline.models.policy import Policy
 from liftline.models.propensity import estimate_chances
 from liftline.models.ranking import Ranking
 from liftline.models.sampling import held_out
@@ -107,6 +108,11 @@ def changed_by_message(seed: int) -> Experiment:
 FLAWS = {uneven_split: "Sample ratio mismatch", assigned_by_age: "'age'", changed_by_message: "'visits'"}
 
 
+def verdict(trial: Trial, unseen: np.ndarray, predicted: np.ndarray):
+    free = Policy.free(len(trial.arms) - 1)
+    return judge(Rehearsal(trial.take(unseen), predicted, free, None), predicted, Rehearsal(trial, None, free, None))[0]
+
+
 def ever_publishes(scenario: Scenario, seed: int, runs: int = 12, learner: str = "one_model", **settings) -> bool:
     """Whether any of the weekly runs, each on all waves so far, passes the gate."""
     experiment = simulate(replace(scenario, waves=runs), seed)
@@ -116,7 +122,7 @@ def ever_publishes(scenario: Scenario, seed: int, runs: int = 12, learner: str =
         seen = so_far & ~unseen
         model = make_learner(learner, **settings).fit_trial(experiment.features[seen], everything.take(seen))
         predicted = model.predict_outcomes(experiment.features[so_far & unseen])
-        if judge(everything.take(so_far), unseen[so_far], predicted)[0].rule != "hold":
+        if verdict(everything.take(so_far), unseen[so_far], predicted).rule != "hold":
             return True
     return False
 
@@ -155,7 +161,9 @@ def adjusted_covers(effect: float, seed: int) -> bool:
     arm = (random.random(10_000) < expit(1.5 * pull)).astype(int)
     outcome = (random.random(10_000) < expit(pull - 1) + effect * arm).astype(float)
     trial = Trial(("control", "a"), arm, 0 * arm, np.arange(10_000), np.ones(10_000), outcome)
-    trial = replace(trial, probability=estimate_chances(features, trial, trial.unit % 3)[0])
+    trial = replace(
+        trial, probability=estimate_chances(features, trial, trial.unit % 3, features[:0], trial.unit[:0]).of_own_arm
+    )
     predicted = np.empty((10_000, 2))
     for unseen in (trial.unit % 5 == fold for fold in range(5)):
         model = make_learner("one_model").fit_trial(features[~unseen], trial.take(~unseen))

@@ -11,6 +11,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from liftline.dags import FOLDER_KEY
 from liftline.dags.text import as_identifier, as_markdown, run_note
 from liftline.pipelines.errors import InputError, LiftlineError
+from liftline.pipelines.history import live_record
 from liftline.pipelines.record import Intent
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import approve, decline, run_step
@@ -57,8 +58,11 @@ def _open(context: Any) -> Run:
 
 def _publish(run: Run, context: Any) -> None:
     record = run.record
-    # Airflow calls the task again from the top once a person has answered.
-    if record.status != "awaiting_approval":
+    # Airflow calls the task again from the top once a person has answered, perhaps from the CLI meanwhile.
+    if record.status == "published" and record.approved_by:
+        if (live := live_record(run.out)) and live.run_id != record.run_id:
+            raise AirflowSkipException(f"{record.approved_by} approved this list, and another has since replaced it.")
+    elif record.status != "awaiting_approval":
         run_step(run, "publish")
     if record.status == "awaiting_approval":
         _note(context, findings(record))

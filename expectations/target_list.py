@@ -10,11 +10,13 @@ from liftline.expectations.suite import Check, Suite
 FAULTS = {
     "missing_rows": "rows lost or added in writing",
     "repeated_people": "people listed twice",
-    "unknown_people": "people who are not in the audience",
+    "unknown_people": "people who are not in the audience, or not eligible",
     "suppressed_people": "suppressed people",
+    "held_out_people": "people who are held out",
+    "limits_exceeded": "limits exceeded, of budget, size and caps",
     "untested_arms": "rows with control or an untested arm",
     "unusable_scores": "rows whose uplift is not a number",
-    "misplaced_ranks": "ranks that do not follow the uplift",
+    "misplaced_ranks": "ranks out of order",
 }
 
 
@@ -37,19 +39,24 @@ def is_among(ids: pd.Series, others: pd.Series) -> np.ndarray:
 
 def count_faults(
     written: pd.DataFrame,
-    expected_rows: int,
-    audience: pd.Series,
+    drawn: pd.DataFrame,
     suppressed: pd.Series,
     arms: Collection[str],
+    limits: np.ndarray,
+    spend: float,
 ) -> pd.DataFrame:
+    """`drawn` has each eligible person's person_id, reason and rank. `limits` are a `Policy`'s."""
     people, uplift = written["person_id"], pd.to_numeric(written["uplift"], errors="coerce")
-    misplaced = (written["rank"].astype(int) != np.arange(1, len(written) + 1)) | (uplift.diff() > 0)
+    misplaced = written["rank"].astype(int) != np.arange(1, len(written) + 1)
+    usage = np.array([spend, len(written), *((written["arm"] == arm).sum() for arm in arms)])
     counts = {
         "subject": "targets.csv",
-        "missing_rows": abs(len(written) - expected_rows),
+        "missing_rows": abs(len(written) - drawn["rank"].count()),
         "repeated_people": people.duplicated().sum(),
-        "unknown_people": (~is_among(people, audience)).sum(),
+        "unknown_people": (~is_among(people, drawn["person_id"])).sum(),
         "suppressed_people": is_among(people, suppressed).sum(),
+        "held_out_people": is_among(people, drawn["person_id"][drawn["reason"] == "holdout"]).sum(),
+        "limits_exceeded": (usage > limits * (1 + 1e-9)).sum(),
         "untested_arms": (~written["arm"].isin(arms)).sum(),
         "unusable_scores": (~np.isfinite(uplift)).sum(),
         "misplaced_ranks": misplaced.sum(),

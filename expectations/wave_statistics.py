@@ -12,6 +12,8 @@ from liftline.models.balance import balance, logged_probability_p, planned_split
 from liftline.models.trial import Trial
 
 MOST_SUSPECTS = 6
+# A published list was a fair draw for certain, so only a column that its sends changed should stop it.
+LIST_ALLOWANCE = 1000
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,16 @@ def wave_statistics(
 ) -> dict[str, Any]:
     """Test one wave, or several together.
 
-    `rows` has wave_number, drawn_in_wave, unit, arm, in_two_arms, probability and outcome, and
+    `rows` has wave_number, drawn_in_wave, list_number, stratum, unit, arm, in_two_arms, probability and outcome, and
     `features` a line for each of them whose outcome is known. `names` may repeat.
     """
     units = randomised_units(rows, design)
     drawn = units[units["probability"] < 1]
-    counts = drawn["arm"].value_counts().sort_index()
     ratio_p, missing_p, feature_p, joint_p = 1.0, 1.0, np.ones(len(names)), 1.0
-    if len(drawn) and design.split and not design.probabilities_logged:
+    # A published list has its own shares, which were fixed and cannot be off.
+    own = drawn[drawn["list_number"] == 0]
+    counts = own["arm"].value_counts().sort_index()
+    if len(own) and design.split and not design.probabilities_logged:
         ratio_p = planned_split_p(counts.to_dict(), design.split)
     if len(drawn):
         trial = as_trial(drawn, design)
@@ -45,6 +49,8 @@ def wave_statistics(
     if len(trial):
         tested = balance(trial, unit_features)
         feature_p, joint_p = tested.feature_p, tested.joint_p
+    if rows["list_number"].all():
+        feature_p, joint_p = LIST_ALLOWANCE * feature_p, LIST_ALLOWANCE * joint_p
 
     return {
         "subject": subject,
@@ -69,6 +75,8 @@ def randomised_units(rows: pd.DataFrame, design: Design) -> pd.DataFrame:
     units = grouped.agg(
         arm=("arm", "first"),
         drawn_in_wave=("drawn_in_wave", "min"),
+        list_number=("list_number", "min"),
+        stratum=("stratum", "min"),
         probability=("probability", "max"),
         missing=("missing", "mean"),
         in_two_arms=("in_two_arms", "any"),
@@ -76,7 +84,7 @@ def randomised_units(rows: pd.DataFrame, design: Design) -> pd.DataFrame:
     units["in_two_arms"] |= (grouped["code"].min() != grouped["code"].max()).to_numpy()
     # A standing holdout repeats one draw, which counts once. So may a household whose members
     # were reached in different waves.
-    return units.drop_duplicates(["unit"] if design.clustered else ["unit", "drawn_in_wave"])
+    return units.drop_duplicates(["unit", "list_number" if design.clustered else "drawn_in_wave"])
 
 
 def measured_units(rows: pd.DataFrame, features: np.ndarray, design: Design) -> tuple[Trial, np.ndarray]:
@@ -90,7 +98,7 @@ def measured_units(rows: pd.DataFrame, features: np.ndarray, design: Design) -> 
 
 
 def as_trial(units: pd.DataFrame, design: Design) -> Trial:
-    draw = units.groupby(["wave_number", "drawn_in_wave"]).ngroup()
+    draw = units.groupby(["wave_number", "drawn_in_wave", "stratum"]).ngroup()
     frame = units.assign(wave=draw, outcome=0.0)
     if not design.probabilities_logged:
         sizes = [frame.groupby(by)["arm"].transform("size") for by in (["wave", "arm"], "wave")]

@@ -9,11 +9,10 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.metrics import auc, roc_curve
 
-from liftline.models.effects import effect_scores
+from liftline.models.effects import effect_scores, uplift_of
 from liftline.models.estimate import Interval
 from liftline.models.gate import NothingToCompare
 from liftline.models.learners import Learner
-from liftline.models.learners.base import uplift_of
 from liftline.models.lift import lift_areas
 from liftline.models.parallel import side_by_side
 from liftline.models.ranking import CURVE_POINTS, Ranking
@@ -36,6 +35,7 @@ def cross_validate(
     trial: Trial,
     fold: np.ndarray,
     may_train: np.ndarray,
+    sign: int = 1,
     starting: Callable[[str], None] = lambda name: None,
 ) -> dict[str, CrossValidated]:
     """The first learner's outcome model gives the effect scores on which all are judged."""
@@ -53,12 +53,12 @@ def cross_validate(
 
         predicted = side_by_side(predict, folds)
         if not results:
-            effects = [effect_scores(test, each).values for test, each in zip(tests, predicted, strict=True)]
+            effects = [effect_scores(test, each) for test, each in zip(tests, predicted, strict=True)]
         score, marks, curves = np.empty(len(trial)), [], []
         for rows, test, effect, outcomes in zip(folds, tests, effects, predicted, strict=True):
-            ranking = Ranking.by_best_arm(uplift_of(outcomes), effect, test.unit)
-            score[rows] = uplift_of(outcomes).max(axis=1)
-            areas = lift_areas(score[rows], test.arm != CONTROL, test.outcome, test.weight)
+            ranking = Ranking.by_best_arm(uplift_of(outcomes), effect, test, sign)
+            score[rows] = (sign * uplift_of(outcomes)).max(axis=1)
+            areas = lift_areas(score[rows], test.arm != CONTROL, sign * test.outcome, test.fitting_weight)
             marks.append({"qini": ranking.qini().estimate} | areas)
             curves.append([point.qini.estimate for point in ranking.curve()])
         results[name] = CrossValidated(pd.DataFrame(marks), np.mean(curves, axis=0), score)

@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
-from liftline.models.allocation import NO_CONTACT, best_arm
-from liftline.models.effects import EffectScores, effect_scores
+from liftline.models.allocation import allocate
+from liftline.models.effects import effect_scores, list_weights, uplift_of
 from liftline.models.estimate import Interval
-from liftline.models.intervals import mean_interval, standard_error
+from liftline.models.intervals import interval, standard_error
+from liftline.models.policy import BUDGET, NO_CONTACT, TARGETS, Policy, pick
 from liftline.models.ranking import Ranking
 from liftline.models.trial import CONTROL, Trial
 
 # With no effect, at most 5% of campaigns may publish in any of 12 runs, and each run has two ways
 # to pass. Dividing the 5% holds however the runs' data overlap.
-ERROR_PER_TEST = 0.05 / 12 / 2
+FIRST_LIST_ERROR = 0.05 / 12 / 2
+# Only a campaign's first list can add it to that 5%, so later ones face an ordinary 95% range.
+LATER_LIST_ERROR = 0.025
 POWER = 0.8
 
 
@@ -30,32 +34,102 @@ class Evidence:
 
     gain: Interval
     error: float
-    needed: float
-    """The number of standard errors that the gain must exceed."""
+    influence: np.ndarray
 
-    @property
-    def proven(self) -> bool:
-        return self.gain.estimate > self.needed * self.error
+    def is_proven(self, error_rate: float) -> bool:
+        return bool(self.gain.estimate > -ndtri(error_rate) * self.error)
 
     @property
     def effect_to_settle(self) -> float:
         return max(self.gain.estimate, self.error)
 
-    @property
-    def growth_to_settle(self) -> float:
+    def growth_to_settle(self, error_rate: float) -> float:
         """How many times larger an experiment would prove `effect_to_settle`, four times in five."""
-        return float(((self.needed + ndtri(POWER)) * self.error / self.effect_to_settle) ** 2)
+        return float(((ndtri(POWER) - ndtri(error_rate)) * self.error / self.effect_to_settle) ** 2)
+
+
+class Rehearsal:
+    """Rows on which lists are tried, as a model of the audience: the limits shrink to their number."""
+
+    def __init__(self, trial: Trial, predicted: np.ndarray | None, policy: Policy, audience: int | None) -> None:
+        self.trial, self.policy, self.scores = trial, policy, effect_scores(trial, predicted)
+        if np.isnan(self.scores.values).all():
+            raise NothingToCompare
+        self.limits = policy.plannable * len(trial) / (audience or len(trial))
+        self._decider = pd.factorize(trial.unit * (trial.wave.max() + 1) + trial.wave)[0]
+        self._ties = np.random.default_rng(0).random(self._decider.max() + 1)
+        self._net, self._noise = policy.net(self.scores.outcomes, self._decider), self.scores.noise
+        scaled = self.scores.inverse_probability * np.append(policy.value, policy.value - policy.redemption_cost) ** 2
+        self._null_variance = self.scores.spread[:, None] * (scaled[:, 1:] + scaled[:, [CONTROL]])
+
+    def by_model(self, predicted: np.ndarray, only: int | None = None) -> np.ndarray:
+        return allocate(self.policy.options(predicted, self._decider).only(only), self.limits, self._ties)[
+            self._decider
+        ]
+
+    def all_get(self, arm: int) -> np.ndarray:
+        return np.full(len(self.trial), arm)
+
+    def usage(self, chosen: np.ndarray) -> np.ndarray:
+        """As `Options.usage`, per row, with each message redeemed at its average rate."""
+        rates = np.ma.masked_invalid(self.scores.outcomes).mean(axis=0).filled(0).clip(0)
+        rows = self.policy.postage(self._decider)[:, None] * (chosen[:, None] == np.arange(len(rates) - 1))
+        cost = pick(self.policy.cost(np.tile(rates, (len(chosen), 1)), self._decider), chosen)
+        return np.column_stack([cost, rows.sum(axis=1), rows])
+
+    def affordable_share(self, arm: int) -> float:
+        usage = self.usage(self.all_get(arm)).sum(axis=0)
+        return float(np.min(self.limits[usage > 0] / usage[usage > 0], initial=1))
+
+    def evidence(self, chosen: np.ndarray, share: float = 1) -> Evidence:
+        """For giving a random `share` of the rows their `chosen` message."""
+        noise = pick(self._noise, chosen)
+        weight = list_weights(self.trial, noise)
+        # Rows whose wave tested their message stand in for those whose wave did not.
+        for arm in range(self._net.shape[1]):
+            given = chosen == arm
+            if tested := weight[given] @ ~np.isnan(noise[given]):
+                weight[given] *= ~np.isnan(noise[given]) * weight[given].sum() / tested
+        weight /= weight.mean() or 1
+        gains = share * np.nan_to_num(pick(self._net, chosen))
+        gain = float(np.mean(weight * gains))
+        influence = weight * (gains - gain)
+        # A small arm that happens to have few outcomes also shows little variance, which would make
+        # luck look certain. The variance under no effect does not have that flaw.
+        null_error = share * math.sqrt(weight**2 @ (pick(self._null_variance, chosen) * (noise > 0))) / len(gains)
+        error = max(standard_error(influence, self.trial.unit), null_error)
+        return Evidence(interval(gain, influence, self.trial.unit), error, influence)
+
+    def advantage(self, one: Evidence, other: Evidence) -> Interval:
+        return interval(one.gain.estimate - other.gain.estimate, one.influence - other.influence, self.trial.unit)
+
+    def alternatives(self, chosen: np.ndarray, predicted: np.ndarray, arm: int) -> dict[str, Interval]:
+        """Simpler ways to use `arm`. All but the first spend what `chosen` does, or list as many if contact is free."""
+        to_all = self.usage(self.all_get(arm))
+        measure = BUDGET if to_all[:, BUDGET].any() else TARGETS
+        spend = self.usage(chosen)[:, measure].sum()
+        likeliest = np.argsort(-predicted[:, 1 + arm], kind="stable")
+        by_response = self.all_get(NO_CONTACT)
+        by_response[likeliest[to_all[likeliest, measure].cumsum() <= spend * (1 + 1e-9)]] = arm
+        return {
+            "everyone": self.evidence(self.all_get(arm)).gain,
+            "random": self.evidence(self.all_get(arm), min(spend / to_all[:, measure].sum(), 1)).gain,
+            "response": self.evidence(by_response).gain,
+        }
 
 
 @dataclass(frozen=True)
 class Verdict:
     rule: Literal["targeted", "everyone", "hold"]
     targeted: Evidence
-    """For giving each person their best arm, where the model expects that to help."""
+    """For giving each person their best arm, where the model expects that to pay and the limits allow."""
     everyone: Evidence
-    """For giving everybody `best_arm`."""
+    """For giving `best_arm` to everybody, or to as many as the limits allow."""
     best_arm: str
     qini: Interval
+    error_rate: float
+    alternatives: dict[str, Interval]
+    """The rule's list and simpler ones, all on the held-out rows."""
 
     @property
     def ranking_proven(self) -> bool:
@@ -63,70 +137,29 @@ class Verdict:
 
 
 def judge(
-    trial: Trial, held_out: np.ndarray, predicted: np.ndarray, adjustment: np.ndarray | None = None
+    test: Rehearsal, predicted: np.ndarray, whole: Rehearsal, error_rate: float = FIRST_LIST_ERROR
 ) -> tuple[Verdict, Ranking]:
-    """Weigh both lists. `predicted` has each held-out row's outcome under each arm.
+    """Weigh both lists. `predicted` has the outcome of each row of `test` under each arm, by a model that saw none.
 
-    Contacting everyone involves no choosing, so all rows are evidence for it. Where assignment was
-    not random, `adjustment` has all rows' outcomes under each arm, from models that did not see them.
+    Contacting everyone involves no choosing, so its evidence may come from the `whole` experiment.
     """
-    single_arm, everyone = _best_single_arm(trial, adjustment)
+    messages = range(len(test.trial.arms) - 1)
+    to_all = [whole.evidence(whole.all_get(arm), whole.affordable_share(arm)) for arm in messages]
+    proven = [each.is_proven(error_rate / len(messages)) for each in to_all]
+    single = max(messages, key=lambda arm: (proven[arm], to_all[arm].gain.estimate))
 
-    test = trial.take(held_out)
-    scores = effect_scores(test, predicted)
-    if np.isnan(scores.values).all():
-        raise NothingToCompare
-    uplift = predicted[:, 1:] - predicted[:, [CONTROL]]
-    chosen = best_arm(uplift)
-    targeted = _evidence(scores, chosen, test.unit, ERROR_PER_TEST)
-    ranking = Ranking.by_best_arm(uplift, scores.values, test.unit)
+    chosen = test.by_model(predicted)
+    targeted = test.evidence(chosen)
+    ranking = Ranking.by_best_arm(uplift_of(predicted), test.scores, test.trial, test.policy.sign)
     qini = ranking.qini()
-
     # Matching messages to people can pay even when everybody gains as much from their own best one.
-    advantage = _gains(scores.values, chosen) - _gains(scores.values, np.full(len(test), single_arm))
-    over_everyone = mean_interval(advantage, test.unit)
+    over_everyone = test.advantage(targeted, test.evidence(test.all_get(single), whole.affordable_share(single)))
     targeting_pays = over_everyone.low > 0 or (qini.low > 0 and over_everyone.high >= 0)
 
-    rule: Literal["targeted", "everyone", "hold"] = "everyone" if everyone.proven else "hold"
-    if targeted.proven and (targeting_pays or not everyone.proven):
+    rule: Literal["targeted", "everyone", "hold"] = "everyone" if proven[single] else "hold"
+    if targeted.is_proven(error_rate) and (targeting_pays or not proven[single]):
         rule = "targeted"
-    return Verdict(rule, targeted, everyone, trial.arms[1 + single_arm], qini), ranking
-
-
-def _best_single_arm(trial: Trial, adjustment: np.ndarray | None) -> tuple[int, Evidence]:
-    scores, messages = effect_scores(trial, adjustment), len(trial.arms) - 1
-    evidence = [
-        _evidence(scores, np.full(len(trial), arm), trial.unit, ERROR_PER_TEST / messages) for arm in range(messages)
-    ]
-    best = max(range(messages), key=lambda arm: (evidence[arm].proven, evidence[arm].gain.estimate))
-    return best, evidence[best]
-
-
-def _evidence(scores: EffectScores, chosen: np.ndarray, unit: np.ndarray, error_rate: float) -> Evidence:
-    weight = _stand_in_weight(scores.values, chosen)
-    gains = _pick(scores.values, chosen)
-    gain = mean_interval(gains, unit, weight)
-    # A small arm that happens to have few outcomes also shows little variance, which would make
-    # luck look certain. The variance under no effect does not have that flaw.
-    null_error = math.sqrt(np.sum(weight**2 * _pick(scores.null_variance, chosen))) / len(gains)
-    error = max(standard_error(weight * (gains - gain.estimate), unit), null_error)
-    return Evidence(gain, error, float(-ndtri(error_rate)))
-
-
-def _gains(effects: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return _stand_in_weight(effects, chosen) * _pick(effects, chosen)
-
-
-def _pick(by_arm: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return np.where(chosen == NO_CONTACT, 0, np.nan_to_num(by_arm[np.arange(len(chosen)), chosen]))
-
-
-def _stand_in_weight(effects: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Let rows whose wave tested their chosen arm stand in for those whose wave did not."""
-    weight = np.ones(len(chosen))
-    for arm in range(effects.shape[1]):
-        given = chosen == arm
-        tested = ~np.isnan(effects[given, arm])
-        if tested.any():
-            weight[given] = tested / tested.mean()
-    return weight
+    if rule == "everyone":
+        chosen = test.by_model(predicted, single)
+    alternatives = {"list": test.evidence(chosen).gain} | test.alternatives(chosen, predicted, single)
+    return Verdict(rule, targeted, to_all[single], test.trial.arms[1 + single], qini, error_rate, alternatives), ranking

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from liftline.models.effects import EffectScores, list_weights
 from liftline.models.estimate import Interval
 from liftline.models.intervals import interval, mean_interval
+from liftline.models.trial import Trial
 
 CURVE_POINTS = 20
 
@@ -37,12 +39,18 @@ class Ranking:
         self._ahead = (np.cumsum(ties) - ties)[self._tie]
 
     @classmethod
-    def by_best_arm(cls, uplift: np.ndarray, effects: np.ndarray, unit: np.ndarray) -> "Ranking":
-        """Rank rows by the best message that their wave tested, and judge them by that message's effect."""
-        tested = ~np.isnan(effects)
-        rows = np.flatnonzero(tested.any(axis=1))
-        best = np.where(tested, uplift, -np.inf)[rows].argmax(axis=1)
-        return cls(uplift[rows, best], effects[rows, best], unit[rows])
+    def by_best_arm(cls, uplift: np.ndarray, scores: EffectScores, trial: Trial, sign: int = 1) -> "Ranking":
+        """Rank rows by the best message that their wave tested, and judge them by that message's effect.
+
+        With a `sign` of -1, fewer outcomes count as the gain.
+        """
+        effects = scores.values
+        best = np.arange(len(trial)), np.where(np.isnan(effects), -np.inf, sign * uplift).argmax(axis=1)
+        tested = ~np.isnan(effects[best])
+        weight, effect = list_weights(trial, np.nan_to_num(scores.noise[best]))[tested], sign * effects[best][tested]
+        # Scaling each row's distance from the mean weighs it, and leaves every share of the ranking a share of rows.
+        mean = np.average(effect, weights=weight)
+        return cls(sign * uplift[best][tested], mean + weight / weight.mean() * (effect - mean), trial.unit[tested])
 
     def qini(self) -> Interval:
         """The mean of q x TOC(q), which is the covariance of rank and effect."""

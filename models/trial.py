@@ -19,6 +19,7 @@ class Trial:
 
     `unit` is what was randomised, a person or a household, and keeps its code from wave to wave.
     `probability` is the chance that the row had of the arm that it got.
+    Arms are compared only within a `wave`, so each stratum of a published list is a wave of its own.
     """
 
     arms: tuple[str, ...]
@@ -27,6 +28,10 @@ class Trial:
     unit: np.ndarray
     probability: np.ndarray
     outcome: np.ndarray
+    list_number: np.ndarray | None = None
+    """Which published list drew the row, from 1. It is 0 for the user's own experiments."""
+    fade: np.ndarray | None = None
+    """How much the row still counts in fitting."""
 
     @classmethod
     def from_frame(cls, rows: pd.DataFrame, arms: Sequence[str]) -> Trial:
@@ -41,6 +46,7 @@ class Trial:
             unit=pd.factorize(rows["unit"])[0],
             probability=rows["probability"].to_numpy(float),
             outcome=rows["outcome"].to_numpy(float),
+            list_number=rows["list_number"].to_numpy() if "list_number" in rows else None,
         )
 
     def __len__(self) -> int:
@@ -54,6 +60,8 @@ class Trial:
             unit=self.unit[rows],
             probability=self.probability[rows],
             outcome=self.outcome[rows],
+            list_number=None if self.list_number is None else self.list_number[rows],
+            fade=None if self.fade is None else self.fade[rows],
         )
 
     @cached_property
@@ -85,8 +93,28 @@ class Trial:
 
     @cached_property
     def fitting_weight(self) -> np.ndarray:
-        """Makes the arm independent of wave and features, and leaves each arm's size alone."""
-        return self.weight * np.bincount(self.arm)[self.arm] / np.bincount(self.arm, self.weight)[self.arm]
+        """Makes the arm independent of wave and features. In a plain experiment it is 1 throughout."""
+        return self.weight * self._shares[self.arm] * self.importance
+
+    @property
+    def balanced_weight(self) -> np.ndarray:
+        """As `fitting_weight`, but with each arm standing for all rows."""
+        return self.fitting_weight * len(self) / np.bincount(self.arm, self.fitting_weight)[self.arm]
+
+    @cached_property
+    def importance(self) -> np.ndarray:
+        """A wave with few rows in one arm tells little, and scaling those few up would only add noise."""
+        noise = self.cell_means(self.weight) @ self._shares**2
+        present = (self.cell_sums() > 0) @ self._shares
+        return (present / noise)[self.wave] * (1 if self.fade is None else self.fade)
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """The arms' shares, in the waves that tell the most."""
+        sizes = self.cell_sums()
+        shares = sizes / sizes.sum(axis=1, keepdims=True)
+        counted = self.cell_sums(self.fade).sum(axis=1) * (shares[:, CONTROL] * (1 - shares[:, CONTROL]) + 1e-9)
+        return np.average(shares, axis=0, weights=counted)
 
     def against_control(self, arm: int) -> tuple[np.ndarray, Trial]:
         """The rows of `arm` and of control in the waves that have both, and those as a trial of two arms."""

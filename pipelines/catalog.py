@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.wording import choices
 
+MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "-", ".", "?")
+YES_WORDS, NO_WORDS = ("yes", "y", "true", "t"), ("no", "n", "false", "f")
+
 
 @dataclass(frozen=True)
 class Feature:

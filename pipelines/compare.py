@@ -38,14 +38,17 @@ def compare(campaign_file: Path | str, as_of: str | None = None, learners: Seque
     run = run_steps(Run.start(Path(campaign_file), as_of), STEPS[: STEPS.index("train")])
     with run_lock(run.dir):
         data, names = read_dataset(run), [REFERENCE, *(learners or LEARNERS | BASELINES)]
-        truth = _true_uplift(run, data.rows["person_id"])
+        compared = data.rows["comparable"].to_numpy()
+        rows = data.rows[compared]
+        truth = _true_uplift(run, rows["person_id"])
         try:
             results = cross_validate(
                 usable_learners(run, names),
-                read_features(run)[data.rows["training_row"]],
-                data.trial,
-                fold_of(data.rows["unit"], run.campaign.name, FOLDS),
-                read_frame(run, "sample")["kept"].to_numpy(),
+                read_features(run)[rows["training_row"]],
+                data.trial.take(compared),
+                fold_of(rows["unit"], run.campaign.name, FOLDS),
+                read_frame(run, "sample")["kept"].to_numpy()[compared],
+                run.record.sign,
                 lambda name: log.info("Fitting %s on %d folds", name, FOLDS),
             )
         except NothingToCompare:
@@ -53,7 +56,7 @@ def compare(campaign_file: Path | str, as_of: str | None = None, learners: Seque
         comparison = {
             "campaign": run.campaign.name,
             "dir": str(run.dir),
-            "rows": len(data.trial),
+            "rows": len(rows),
             "folds": FOLDS,
             "binary_outcome": run.record.binary_outcome,
             "reference": REFERENCE,
@@ -89,4 +92,4 @@ def _true_uplift(run: Run, people: pd.Series) -> np.ndarray | None:
     uplift = known.set_index("person_id")["uplift"].reindex(people)
     if uplift.isna().any():
         raise InputError(f"sources.truth has no row for '{uplift.isna().idxmax()}'. Give everybody's true uplift.")
-    return uplift.to_numpy()
+    return run.record.sign * uplift.to_numpy()

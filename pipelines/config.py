@@ -15,12 +15,11 @@ from liftline.pipelines.wording import choices
 
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
-# Refused by name, because running without them would silently overspend or misjudge.
+# Refused by name, because running without them would silently misjudge.
 NOT_AVAILABLE = {
     "Sources": {"surveys"},
     "Events": {"attributes"},
     "Experiment": {"control_is"},
-    "Policy": {"value", "costs", "budget", "max_targets"},
 }
 
 
@@ -140,6 +139,7 @@ class Outcome(Section):
     events: Names = []
     column: str | None = None
     measure: Literal["any", "count", "sum"] = "any"
+    goal: Literal["increase", "decrease"] = "increase"
     window_days: int = Field(default=7, ge=1, le=3650)
 
     @model_validator(mode="after")
@@ -176,6 +176,7 @@ class Model(Section):
     base: Literal["xgboost", "logistic", "knn"] = "xgboost"
     divergence: Literal["kl", "euclidean", "chi_squared"] | None = None
     control_ratio: float = Field(default=10, ge=1)
+    fade: bool = True
 
     @model_validator(mode="after")
     def _base_is_used(self) -> Self:
@@ -184,22 +185,98 @@ class Model(Section):
         return self
 
 
+class Cost(Section):
+    contact: float = Field(default=0, ge=0)
+    redemption: float = Field(default=0, ge=0)
+
+
+def _per_contact_unless_said(cost: Any) -> Any:
+    return cost if isinstance(cost, dict | Cost) else {"contact": cost}
+
+
+class FrequencyCap(Section):
+    contacts: int = Field(ge=1)
+    days: int = Field(ge=1, le=3650)
+
+
 class Policy(Section):
-    holdout: float = 0
-    explore: float = 0
+    value: float | None = Field(default=None, gt=0)
+    costs: dict[str, Annotated[Cost, BeforeValidator(_per_contact_unless_said)]] = {}
+    budget: float | None = Field(default=None, gt=0)
+    max_targets: int | None = Field(default=None, ge=1)
+    max_per_arm: dict[str, Annotated[int, Field(ge=0)]] = {}
+    frequency_cap: FrequencyCap | None = None
+    unit: Literal["person", "household"] = "person"
+    holdout: float = Field(default=0.1, ge=0, le=0.9)
+    explore: float = Field(default=0.05, ge=0, le=0.5)
+    test_if_held: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
-    def _no_draws(self) -> Self:
-        if self.holdout or self.explore:
-            raise ValueError("'holdout' and 'explore' can only be 0 in this version: lists are not randomised.")
+    def _money_adds_up(self) -> Self:
+        if self.costs and not self.value:
+            raise ValueError("'costs' needs 'value', the worth of one outcome in the same currency. Add it.")
+        if self.budget and not self.costs:
+            raise ValueError("'budget' needs 'costs'. Add them, or limit the list with 'max_targets'.")
         return self
 
 
+class Contacts(Section):
+    """Columns of the audience."""
+
+    email: str | None = None
+    phone: str | None = None
+    first_name: str | None = None
+    last_name: str | None = None
+    city: str | None = None
+    state: str | None = None
+    zip: str | None = None
+    country: str | None = None
+    salesforce_contact_id: str | None = None
+    salesforce_lead_id: str | None = None
+    hubspot_id: str | None = None
+    braze_id: str | None = None
+    van_id: str | None = None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return self.model_dump(exclude_none=True)
+
+
+# A vendor's file needs at least one of these.
+VENDOR_KEYS = {
+    "salesforce": ("salesforce_contact_id", "salesforce_lead_id"),
+    "hubspot": ("hubspot_id", "email"),
+    "braze": ("braze_id",),
+    "mailchimp": ("email",),
+    "klaviyo": ("email", "phone"),
+    "van": ("van_id",),
+    "google": ("email", "phone"),
+    "meta": ("email", "phone"),
+}
+FORMATS = ("csv", "parquet", *VENDOR_KEYS)
+
+
 class Publish(Section):
-    formats: list[Literal["csv"]] = ["csv"]
+    formats: Names = ["csv"]
+    contacts: Contacts = Contacts()
+    phone_region: str | None = Field(default=None, pattern="^[A-Z]{2}$")
+    salesforce_campaigns: dict[str, str] = {}
     approval: bool = False
     keep_runs: int = Field(default=5, ge=1)
     valid_days: int = Field(default=7, ge=1, le=3650)
+
+    @model_validator(mode="after")
+    def _formats_can_be_written(self) -> Self:
+        for name in self.formats:
+            if name not in FORMATS:
+                raise ValueError(f"there is no format '{name}'. {choices(name, FORMATS)}")
+            if name in VENDOR_KEYS and self.contacts.columns.keys().isdisjoint(VENDOR_KEYS[name]):
+                raise ValueError(
+                    f"the format '{name}' needs a column for {' or '.join(VENDOR_KEYS[name])} in 'contacts'."
+                )
+        if self.contacts.salesforce_contact_id and self.contacts.salesforce_lead_id:
+            raise ValueError("Salesforce takes contacts or leads, not both. Keep one of the two in 'contacts'.")
+        return self
 
 
 class Campaign(Section):
@@ -226,6 +303,14 @@ class Campaign(Section):
             raise ValueError("outcome.measure 'sum' needs sources.events.value, the column to add up.")
         if self.experiment.cluster and not (sources.people or sources.table):
             raise ValueError("experiment.cluster names a column of sources.people. Add that source.")
+        if self.policy.unit == "household" and not self.experiment.cluster:
+            raise ValueError("policy.unit 'household' needs experiment.cluster, the column that names the household.")
+        if self.policy.frequency_cap and not sources.exposures:
+            raise ValueError("policy.frequency_cap counts the sends in sources.exposures. A table has no times.")
+        if self.outcome.goal == "decrease" and any(cost.redemption for cost in self.policy.costs.values()):
+            raise ValueError("a cost per redemption is paid per outcome, so it does not fit outcome.goal 'decrease'.")
+        if self.publish.contacts.columns and not (sources.people or sources.table):
+            raise ValueError("publish.contacts names columns of sources.people. Add that source.")
         if not self.experiment.randomised and (self.experiment.split or sources.assignments.probability):
             raise ValueError("'split' and 'probability' describe a random draw. Remove them, or 'randomised: false'.")
         if not self.experiment.randomised and self.model.learner != "one_model":
@@ -239,7 +324,7 @@ def read_yaml(path: Path) -> Any:
         return YAML(typ="base").load(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read the campaign file {path}: {error.strerror}. Check the path.") from error
-    except YAMLError as error:
+    except (YAMLError, AssertionError, TypeError, RecursionError) as error:
         problem = str(error).partition("To suppress")[0].strip()
         raise InputError(f"{path} is not valid YAML. Correct this: {problem}") from error
 

@@ -43,14 +43,19 @@ def as_trial(run: Run, rows: pd.DataFrame) -> Trial:
     return Trial.from_frame(rows.assign(wave=rows["draw"]), run.record.arms)
 
 
-def read_features(run: Run) -> np.ndarray:
+def read_features(run: Run, catalog: list[Feature] | None = None) -> np.ndarray:
     """The features of training.parquet. A row's place here is its `training_row`."""
-    return as_matrix(pq.ParquetFile(run.dir / "training.parquet").read(), read_catalog(run))
+    return as_matrix(
+        pq.ParquetFile(run.dir / "training.parquet").read(), read_catalog(run) if catalog is None else catalog
+    )
 
 
 def as_matrix(table: pa.Table | pa.RecordBatch, catalog: list[Feature]) -> np.ndarray:
-    matrix = np.empty((table.num_rows, len(catalog)), np.float32, order="F")
+    """A category level that an older model knew, and that has since become rare, is 0."""
+    matrix = np.zeros((table.num_rows, len(catalog)), np.float32, order="F")
     largest = np.finfo(np.float32).max
     for position, feature in enumerate(catalog):
-        matrix[:, position] = table[feature.name].to_numpy(zero_copy_only=False).astype(float).clip(-largest, largest)
+        if feature.name in table.column_names:
+            values = table[feature.name].to_numpy(zero_copy_only=False)
+            matrix[:, position] = values.astype(float).clip(-largest, largest)
     return matrix

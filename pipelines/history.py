@@ -6,9 +6,9 @@ from pathlib import Path
 
 from liftline.pipelines.files import remove, remove_partial
 from liftline.pipelines.record import RunRecord
-from liftline.pipelines.run import Run, read_record, run_lock
+from liftline.pipelines.run import ASSIGNMENTS, Run, read_record, run_lock
 
-BULKY = ("work", "warehouse", "training.parquet", "scores.parquet")
+BULKY = ("work", "warehouse", "training.parquet", "scores.parquet", ASSIGNMENTS)
 UNFINISHED = ("running", "failed", "awaiting_approval")
 
 

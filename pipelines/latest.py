@@ -8,20 +8,19 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from liftline.pipelines.errors import InputError
-from liftline.pipelines.files import remove_partial, replacing, write_text
+from liftline.pipelines.files import remove_partial, replacing, sha256
 from liftline.pipelines.history import live_record
+from liftline.pipelines.ledger import add_pending, read_ledger, settle_pending
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.report import write_report
-from liftline.pipelines.run import Run
-
-STATE_VERSION = 1
+from liftline.pipelines.run import ASSIGNMENTS, LIST_FILES, Run
 
 
 @contextmanager
 def locked_latest(out: Path) -> Iterator[RunRecord | None]:
     """Keep other publishers out, and yield the record of the list that is live."""
     with FileLock(out / ".lock"):
+        settle_pending(out)
         yield live_record(out)
 
 
@@ -34,29 +33,31 @@ def list_before(run: Run, live: RunRecord | None) -> str | None:
 
 def make_latest(run: Run, previous_list: str | None) -> None:
     """Call with the lock held. The files are copies, so that repeating a step cannot alter a live list."""
-    for folder in (run.out, run.out / "lists", run.out / "state" / "models"):
+    for folder in (run.out, run.out / "lists", run.out / "state", run.out / "state" / "models"):
         remove_partial(folder)
-    edition = f"{run.record.run_id}.{secrets.token_hex(3)}"
-    run.record.previous_list = previous_list
-    if not run.record.restored_run:
-        _keep_model(run, edition)
+    record, edition = run.record, f"{run.record.run_id}.{secrets.token_hex(3)}"
+    record.previous_list = previous_list
+    drawn = (record.as_of, record.valid_until, sha256(run.dir / ASSIGNMENTS))
+    last = read_ledger(run.out)[-1:]
+    if last and (last[0].as_of, last[0].valid_until, last[0].assignments_sha256) == drawn:
+        record.ledger_entry, record.model = last[0].name, last[0].model
+    else:
+        if not record.restored_run:
+            record.model = record.kept_model or _keep_model(run, edition)
+        add_pending(run, edition)
     with replacing(run.out / "lists" / edition) as folder:
-        shutil.copytree(run.dir / "details", folder / "details")
-        for name in ("targets.csv", "scores.parquet"):
-            if (run.dir / name).exists():
-                shutil.copy(run.dir / name, folder)
+        folder.mkdir()
+        for name in ("details", "scores.parquet", *LIST_FILES):
+            if (source := run.dir / name).exists():
+                (shutil.copytree if source.is_dir() else shutil.copy)(source, folder / name)
         run.save(folder)
         write_report(run, folder)
     with replacing(run.out / "latest") as link:
         link.symlink_to(Path("lists") / edition, target_is_directory=True)
+    settle_pending(run.out)
 
 
-def _keep_model(run: Run, edition: str) -> None:
-    marker = run.out / "state" / "format_version"
-    if not marker.exists():
-        write_text(marker, f"{STATE_VERSION}\n")
-    if int(marker.read_text()) > STATE_VERSION:
-        raise InputError(f"{marker.parent} was written by a newer Liftline. Upgrade before publishing here.")
+def _keep_model(run: Run, edition: str) -> str:
     with replacing(run.out / "state" / "models" / edition) as folder:
         shutil.copytree(run.dir / "model", folder)
-    run.record.model = edition
+    return edition

@@ -1,6 +1,8 @@
 """Between a run and its learners: which ones it can use, and scoring by models that did not see a row."""
 
+import json
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pandas as pd
 from liftline.models.learners import Learner, make_learner
 from liftline.models.learners.storage import load_learner
 from liftline.models.sampling import fold_of
+from liftline.pipelines.catalog import Feature
 from liftline.pipelines.run import Run
 
 
@@ -15,6 +18,11 @@ def usable_learners(run: Run, names: Iterable[str]) -> dict[str, Learner]:
     """With the campaign's settings, less those that need a yes/no outcome where it has an amount."""
     learners = {name: make_learner(name, **run.campaign.model.model_dump()) for name in names}
     return {name: each for name, each in learners.items() if each.takes_amounts or run.record.binary_outcome}
+
+
+def stored_model(out: Path, name: str) -> tuple[Learner, list[Feature]]:
+    folder = out / "state" / "models" / name
+    return load_learner(folder), [Feature(**each) for each in json.loads((folder / "features.json").read_bytes())]
 
 
 def fold_models(run: Run) -> list[Learner]:

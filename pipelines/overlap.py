@@ -10,22 +10,29 @@ from liftline.expectations.suite import Validator
 from liftline.models.balance import standardised_differences
 from liftline.models.propensity import estimate_chances
 from liftline.models.sampling import fold_of
-from liftline.pipelines.dataset import as_trial, read_catalog, read_features
+from liftline.pipelines.catalog import Feature
+from liftline.pipelines.dataset import as_matrix, as_trial, read_catalog, read_features, write_frame
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.files import replacing
 from liftline.pipelines.run import Run
 from liftline.pipelines.wording import listing
 
 FOLDS = 3
+MOST_LUMPED = 0.05
 
 
 def with_estimated_probabilities(run: Run, validator: Validator, rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that could have got any arm of their wave."""
     features, trial = read_features(run)[rows["training_row"]], as_trial(run, rows)
-    probability, overlaps = estimate_chances(features, trial, fold_of(rows["unit"], run.campaign.name, FOLDS))
+    catalog, audience = read_catalog(run), pq.ParquetFile(run.work / "audience.parquet").read()
+    _refuse_lumped_levels(catalog, features)
+    folds = [fold_of(units, run.campaign.name, FOLDS) for units in (rows["unit"], audience["unit"].to_pandas())]
+    chances = estimate_chances(features, trial, folds[0], as_matrix(audience, catalog), folds[1])
+    probability, overlaps = chances.of_own_arm, chances.overlaps
+    write_frame(run, "overlap", pd.DataFrame({"overlaps": chances.audience_overlaps}))
     run.record.counts["rows_without_overlap"] = int((~overlaps).sum())
 
-    catalog, gaps = read_catalog(run), np.abs(standardised_differences(trial, features))
+    gaps = np.abs(standardised_differences(trial, features))
     suspects = listing(catalog[place].name for place in np.argsort(-gaps)[:3] if gaps[place] >= gaps.max() / 2)
     facts = {"subject": "all waves", "share_without_overlap": 1 - overlaps.mean(), "suspects": suspects}
     for failure in validator.validate(OVERLAP, pd.DataFrame([facts])):
@@ -39,3 +46,14 @@ def with_estimated_probabilities(run: Run, validator: Validator, rows: pd.DataFr
             training.set_column(training.column_names.index("probability"), "probability", pa.array(column)), scratch
         )
     return rows.assign(probability=probability)[overlaps]
+
+
+def _refuse_lumped_levels(catalog: list[Feature], features: np.ndarray) -> None:
+    """Such a column would be listed among the features while most of its influence went unadjusted."""
+    for feature, values in zip(catalog, features.T, strict=True):
+        if feature.level == "other" and values.mean() > MOST_LUMPED:
+            raise ValidationFailed(
+                f"In '{feature.origin}', {values.mean():.0%} of rows have a level that counts only as 'other', so "
+                "nothing can adjust for it. Raise features.max_levels, or, if it played no part in who was "
+                "contacted, list it in features.exclude."
+            )

@@ -1,41 +1,46 @@
 """The published model, for deciding about one person at a time."""
 
-import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
-from liftline.models.allocation import NO_CONTACT, chosen_arms
+from liftline.models.allocation import best_arm
+from liftline.models.effects import uplift_of
 from liftline.models.learners import Learner
-from liftline.models.learners.base import uplift_of
-from liftline.models.learners.storage import load_learner
-from liftline.pipelines.catalog import Feature, column_key
+from liftline.models.policy import NO_CONTACT
+from liftline.pipelines.catalog import MISSING_WORDS, NO_WORDS, YES_WORDS, Feature, column_key
 from liftline.pipelines.config import load_campaign
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.history import live_record
+from liftline.pipelines.learning import stored_model
+from liftline.pipelines.policy import policy_of
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import campaign_folder
 from liftline.pipelines.wording import listing
 
-FLAGS = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(("no", "n", "false", "f"), 0.0)
+FLAGS = dict.fromkeys(YES_WORDS, 1.0) | dict.fromkeys(NO_WORDS, 0.0)
 
 
 @dataclass(frozen=True)
 class Score:
     arm: str | None
-    """What the published list's rule would send, or None for nothing."""
+    """What the published list's rule would send if there were no limits, or None for nothing."""
     uplift: dict[str, float]
     baseline: float
 
 
 class PublishedModel:
-    def __init__(self, learner: Learner, catalog: list[Feature], record: RunRecord) -> None:
+    def __init__(self, learner: Learner, catalog: list[Feature], record: RunRecord, zone: ZoneInfo) -> None:
+        self._zone = zone
         self.learner, self.record, self._catalog = learner, record, catalog
+        self._policy = policy_of(record)
         self._levels = {(feature.origin, _level_key(feature.level)) for feature in catalog if feature.level}
 
     @property
@@ -48,7 +53,8 @@ class PublishedModel:
         given = {column_key(str(name)): value for name, value in person.items()}
         values = [self._value(feature, given) for feature in self._catalog]
         outcomes, arms = self.learner.predict_outcomes([values]), self.learner.arms_[1:]
-        (chosen,) = chosen_arms(uplift_of(outcomes), self.record.arm_for_everyone)
+        options = self._policy.options(outcomes, np.zeros(1, int)).only(self.record.arm_for_everyone)
+        (chosen,) = best_arm(options.net * (self._policy.limits[2:] > 0) * (self.record.rule != "test"))
         uplift = dict(zip(arms, uplift_of(outcomes)[0].tolist(), strict=True))
         return Score(None if chosen == NO_CONTACT else arms[chosen], uplift, float(outcomes[0, 0]))
 
@@ -62,10 +68,14 @@ class PublishedModel:
         if feature.level and name == feature.origin:
             level = _level_key(value) if (name, _level_key(value)) in self._levels else "other"
             return float(not blank and level == _level_key(feature.level))
-        if blank:
+        if blank or str(value).strip().lower() in MISSING_WORDS:
             return np.nan
         try:
-            return _days(value) if feature.measure == "date" else float(FLAGS.get(str(value).strip().lower(), value))
+            return (
+                _days(value, self._zone)
+                if feature.measure == "date"
+                else float(FLAGS.get(str(value).strip().lower(), value))
+            )
         except (TypeError, ValueError):
             kind = "date written year first" if feature.measure == "date" else "number"
             raise InputError(f"'{name}' is {value!r}, which is not a {kind}. Give None for a blank.") from None
@@ -73,22 +83,26 @@ class PublishedModel:
 
 def load_model(campaign_file: Path | str) -> PublishedModel:
     """The model behind the campaign's latest list."""
-    out = campaign_folder(Path(campaign_file), load_campaign(Path(campaign_file)))
+    campaign = load_campaign(Path(campaign_file))
+    out = campaign_folder(Path(campaign_file), campaign)
     record = live_record(out)
     if not record or not record.model:
         raise InputError(f"{campaign_file} has published nothing yet. Run it first.")
-    folder = out / "state" / "models" / record.model
-    catalog = [Feature(**feature) for feature in json.loads((folder / "features.json").read_bytes())]
-    return PublishedModel(load_learner(folder), catalog, record)
+    if record.counts.get("without_overlap"):
+        raise InputError(
+            "This model comes from a log that was not randomised, and says nothing of some kinds of people, whom it "
+            "cannot tell apart one at a time. Use the list, or take those people out of the campaign."
+        )
+    return PublishedModel(*stored_model(out, record.model), record, campaign.timezone)
 
 
 def _level_key(value: object) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().lower()
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip().lower())
 
 
-def _days(value: Any) -> float:
+def _days(value: Any, zone: ZoneInfo) -> float:
     """Since 1970, as in training.parquet."""
     if not isinstance(value, str | date):
         return float(value)
     time = datetime.fromisoformat(str(value))
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() / 86400
+    return time.replace(tzinfo=time.tzinfo or zone).timestamp() / 86400

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from liftline.models.estimate import Interval
+from liftline.pipelines.config import Policy
 
 SCHEMA_VERSION = 1
 
@@ -32,6 +33,37 @@ class Wave(BaseModel):
     standing: bool
     used: bool = False
     note: str = ""
+
+
+class SentList(BaseModel):
+    """What the log shows of a published list."""
+
+    wave: str
+    entry: str
+    listed: int
+    sent: int
+    """Of the listed rows."""
+    held_out_contacted: int
+    others_contacted: int
+    first_send: datetime
+
+    @property
+    def share_sent(self) -> float:
+        return self.sent / self.listed
+
+
+class Account(BaseModel):
+    """A closed wave's results, in totals. Money is None without policy.value."""
+
+    wave: str
+    contacted: int
+    incremental_outcomes: Interval | None
+    """None if the wave had too few controls."""
+    predicted_outcomes: float | None = None
+    spend: float | None = None
+    profit: Interval | None = None
+    cost_per_incremental_outcome: float | None = None
+    roi: float | None = None
 
 
 class RunRecord(BaseModel):
@@ -63,10 +95,24 @@ class RunRecord(BaseModel):
     qini_normalised: float | None = None
     auuc_normalised: float | None = None
     ranking_proven: bool = False
-    rule: Literal["targeted", "everyone", "hold"] | None = None
+    goal: Literal["increase", "decrease"] = "increase"
+    policy: Policy = Policy()
+    """With the arms spelt as in the data."""
+    effect_moved_in: str | None = None
+    kept_model: str | None = None
+    """The model in use, if the retrained one did not replace it."""
+    rule: Literal["targeted", "everyone", "test", "hold"] | None = None
     best_arm: str | None = None
     gain: Interval | None = None
-    """What the rule gained over sending nothing, per person in the experiment."""
+    """What the rule gained over sending nothing, per eligible person: in profit with policy.value, else in outcomes."""
+    alternatives: dict[str, Interval] = {}
+    """The gains of the list and of simpler ones, over all eligible people."""
+    sent_lists: list[SentList] = []
+    accounts: list[Account] = []
+    wave: str | None = None
+    """The name of this run's list."""
+    spend: float | None = None
+    ledger_entry: str | None = None
     targets: int = 0
     targets_sha256: str | None = None
     model: str | None = None
@@ -82,12 +128,17 @@ class RunRecord(BaseModel):
     versions: dict[str, str] = {}
 
     @property
+    def sign(self) -> int:
+        return 1 if self.goal == "increase" else -1
+
+    @property
     def arm_for_everyone(self) -> int | None:
         """Its place among the messages, if that is the rule."""
         return self.arms[1:].index(str(self.best_arm)) if self.rule == "everyone" else None
 
     def forget_list(self) -> None:
         self.targets, self.targets_sha256, self.valid_until = 0, None, None
+        self.spend = self.ledger_entry = None
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"

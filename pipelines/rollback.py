@@ -4,16 +4,20 @@ import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
-from liftline.expectations.target_list import is_among
+import pandas as pd
+
 from liftline.pipelines.clock import parse_moment
 from liftline.pipelines.config import load_campaign
+from liftline.pipelines.delivery import deliver
+from liftline.pipelines.eligibility import suppressed_rows
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import remove
 from liftline.pipelines.latest import locked_latest, make_latest
+from liftline.pipelines.ledger import ledger_folder, read_assignments
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import Run, campaign_folder, new_run_id, read_record
 from liftline.pipelines.runner import finish
-from liftline.pipelines.target_file import read_opt_outs, read_targets, suppressed_among, write_targets
+from liftline.pipelines.target_file import read_opt_outs
 
 
 def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | None = None) -> Run:
@@ -37,10 +41,10 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
         if valid_until:
             record.valid_until = parse_moment(valid_until, campaign.timezone, "--valid-until")
         run = Run(folder, campaign, record)
-        listed = read_targets(source / "targets.csv")
-        suppressed = suppressed_among(listed["person_id"], read_opt_outs(run))
-        kept = listed[~is_among(listed["person_id"], suppressed)]
-        if kept.empty:
+        drawn = read_assignments(ledger_folder(out) / str(earlier.ledger_entry)).drop(columns=["wave", "model"])
+        suppressed = suppressed_rows(run, drawn)
+        kept = drawn[~suppressed].assign(rank=lambda rows: rows["rank"].rank().astype("Int64"))
+        if kept["rank"].isna().all():
             raise InputError(f"Everybody on the list of run {earlier.run_id} is now suppressed. Choose another.")
 
         run.create_folder()
@@ -48,11 +52,12 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
             shutil.copytree(source / "details", folder / "details")
             if (source / "scores.parquet").exists():
                 shutil.copy(source / "scores.parquet", folder)
-            write_targets(run, kept.assign(rank=range(1, len(kept) + 1)), listed["person_id"], suppressed)
+            # Those who had opted out before the list was drawn are not in its ledger, but may share an address.
+            deliver(run, kept, pd.concat([drawn["person_id"][suppressed], read_opt_outs(run).dropna()]))
             record.status = "published"
             record.reason = (
-                f"Rolled back to the list of run {record.restored_run}, less {len(listed) - len(kept):,} people "
-                f"suppressed since. {run.details('evaluation')['verdict']}"
+                f"Rolled back to the list of run {record.restored_run}, less {earlier.targets - record.targets:,} "
+                f"people suppressed since. {run.details('evaluation')['verdict']}"
             )
             make_latest(run, earlier.previous_list)
         except Exception:

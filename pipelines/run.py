@@ -17,10 +17,22 @@ from filelock import FileLock
 from liftline.pipelines.clock import parse_as_of
 from liftline.pipelines.config import Campaign, load_campaign
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.files import replacing, write_text
+from liftline.pipelines.files import remove, replacing, write_text
 from liftline.pipelines.record import SCHEMA_VERSION, Intent, RunRecord
 
 LIBRARIES = ("liftline", "dbt-core", "duckdb", "great-expectations", "numpy", "pandas", "scikit-learn")
+
+# What a run delivers, where it applies.
+LIST_FILES = (
+    "targets.csv",
+    "targets.parquet",
+    "do_not_contact.csv",
+    "removals.csv",
+    "segments.parquet",
+    "crm",
+    "manifest.json",
+)
+ASSIGNMENTS = "assignments.parquet"
 
 
 @dataclass
@@ -45,6 +57,7 @@ class Run:
             dir=str(folder),
             started_at=datetime.now(UTC),
             intent=intent,
+            goal=campaign.outcome.goal,
             randomised=campaign.experiment.randomised,
             requested_as_of=parse_as_of(as_of, campaign.timezone),
             versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
@@ -75,6 +88,11 @@ class Run:
             step, started = self._step
             self.record.seconds[step] = round(time.perf_counter() - started, 3)
         write_text((folder or self.dir) / "run.json", self.record.to_json())
+
+    def forget_list(self) -> None:
+        self.record.forget_list()
+        for name in (*LIST_FILES, ASSIGNMENTS):
+            remove(self.dir / name)
 
     @property
     def out(self) -> Path:

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+from datetime import UTC, datetime
 from pathlib import Path
 
 from liftline.pipelines.errors import InputError, LiftlineError
@@ -55,6 +56,8 @@ def run_step(run: Run, step: str) -> None:
 
 def approve(run: Run, who: str) -> None:
     _check_waiting(run)
+    if run.record.valid_until and run.record.valid_until <= datetime.now(UTC):
+        raise InputError(f"The list of run {run.record.run_id} expired before it was approved. Run the campaign again.")
     run.record.approved_by = who
     run_step(run, "publish")
 
@@ -62,8 +65,7 @@ def approve(run: Run, who: str) -> None:
 def decline(run: Run, why: str) -> None:
     _check_waiting(run)
     with run_lock(run.dir):
-        remove(run.dir / "targets.csv")
-        run.record.forget_list()
+        run.forget_list()
         run.record.status, run.record.reason = "held", why
         finish(run)
 
@@ -89,10 +91,9 @@ def _go_back_to(run: Run, step: str) -> None:
         raise InputError(f"'{missing[0]}' has to run before '{step}'. Clear it together with the steps after it.")
     record.steps_done = before
     record.seconds = {name: took for name, took in record.seconds.items() if name in before}
-    record.forget_list()
+    run.forget_list()
     if step != "publish":
         record.approved_by = None
-    for stale in ("targets.csv", "report.html"):
-        remove(run.dir / stale)
+    remove(run.dir / "report.html")
     for folder in (run.dir, run.work, run.dir / "details", run.dir / "data_docs"):
         remove_partial(folder)

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from liftline.models.estimate import Interval
-from liftline.pipelines.record import RunRecord
+from liftline.pipelines.record import Account, RunRecord
 from liftline.pipelines.run import Run
-from liftline.pipelines.wording import figure, moment, with_range
+from liftline.pipelines.wording import figure, moment, total, with_range
 
 ASSUMPTION = (
     "Assignment was not random. These figures assume that everything which affected both who was contacted and the "
@@ -18,7 +18,9 @@ ASSUMPTION = (
 
 
 def headline(record: RunRecord) -> str:
-    people = f"{record.targets:,} of {record.counts.get('audience', 0):,} people"
+    audience = f"{record.counts.get('audience', 0):,} people"
+    people = f"{record.targets:,} " + ("households, from " if record.policy.unit == "household" else "of ") + audience
+    people += " at random, as a test" if record.rule == "test" else ""
     return {
         "published": f"Published: contact {people}",
         "backfill": f"Backfill, not published: a list of {people}",
@@ -38,14 +40,48 @@ def findings(record: RunRecord) -> list[str]:
     lines += [f"Wave '{wave.wave}' is left out. {wave.note}" for wave in record.waves if not wave.used]
     lines += _effects(record.effects, record.binary_outcome)
     if record.qini:
-        proven = "proven" if record.ranking_proven else "not proven"
+        proven = "proven" if record.ranking_proven else "worse than chance" if record.qini.high < 0 else "not proven"
         lines.append(
             f"Qini of {record.learner}: {with_range(record.qini, record.binary_outcome)}, so the ranking is {proven}"
         )
+    lines += alerts(record)
+    if record.accounts and record.accounts[-1].predicted_outcomes is not None:
+        lines.append(_of_account(record.accounts[-1]))
     if record.valid_until:
+        spend = "" if record.spend is None else f"Spend: {record.spend:,.2f}. "
+        lines.append(f"{spend}Held out: {record.counts['held_out']:,}. Explored: {record.counts['explored']:,}")
         expired = ", which has passed" if record.valid_until < datetime.now(UTC) else ""
         lines.append(f"Valid until {moment(record.valid_until)}{expired}")
     return lines
+
+
+def alerts(record: RunRecord) -> list[str]:
+    lines = []
+    if record.effect_moved_in:
+        lines.append(f"The effect changed in wave '{record.effect_moved_in}'. Earlier waves now count for little.")
+    if record.kept_model:
+        lines.append(
+            "The retrained model was clearly worse on the newest wave, or is not yet proven, so the one in use stays."
+        )
+    if record.status == "held" and record.sent_lists and not record.policy.test_if_held:
+        lines.append("With nothing sent, no new evidence will come. To keep learning, set policy.test_if_held.")
+    for sent in record.sent_lists[-1:]:
+        if sent.sent < sent.listed or sent.held_out_contacted:
+            lines.append(
+                f"Of {sent.wave}, {sent.sent:,} of {sent.listed:,} rows were sent, and "
+                f"{sent.held_out_contacted:,} held-out people were contacted."
+            )
+    return lines
+
+
+def _of_account(account: Account) -> str:
+    if not account.incremental_outcomes:
+        return f"{account.wave} had too few controls to measure its result."
+    profit = f" Profit: {total(account.profit)}." if account.profit else ""
+    outcomes = total(account.incremental_outcomes)
+    return (
+        f"{account.wave} changed outcomes by {outcomes}, against {account.predicted_outcomes:+,.0f} predicted.{profit}"
+    )
 
 
 def of_run(run: Run) -> str:

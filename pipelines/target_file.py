@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from liftline.expectations.suite import Validator
@@ -44,15 +45,22 @@ def read_targets(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
-def write_targets(run: Run, targets: pd.DataFrame, audience: pd.Series, suppressed: pd.Series) -> None:
-    folder, arms = run.dir, run.record.arms[1:]
-    validator = Validator()
-    cells = targets.assign(person_id=as_text(targets["person_id"]), arm=as_text(targets["arm"]))
+def write_cells(frame: pd.DataFrame, path: Path) -> None:
+    text = {name: as_text(frame[name]) for name in frame.select_dtypes("str")}
+    frame.assign(**text).to_csv(path, index=False, float_format="%.6g", lineterminator="\n")
+
+
+def write_targets(
+    run: Run, targets: pd.DataFrame, assignments: pd.DataFrame, suppressed: pd.Series, limits: np.ndarray
+) -> None:
+    folder, arms, validator = run.dir, as_text(pd.Series(run.record.arms[1:])), Validator()
+    drawn = assignments[["reason", "rank"]].assign(person_id=as_text(assignments["person_id"]))
     with replacing(folder / "targets.csv") as scratch:
-        cells.to_csv(scratch, index=False, float_format="%.6g", lineterminator="\n")
-        written = read_targets(scratch)
-        known = (as_text(pd.Series(labels, dtype=str)) for labels in (audience, suppressed, arms))
-        failures = validator.validate(TARGET_LIST, count_faults(written, len(targets), *known))
+        write_cells(targets, scratch)
+        faults = count_faults(
+            read_targets(scratch), drawn, as_text(suppressed), arms, limits, assignments["cost"].sum()
+        )
+        failures = validator.validate(TARGET_LIST, faults)
         with replacing(folder / "data_docs" / "list") as docs:
             validator.save_data_docs(docs)
         if failures:

@@ -19,6 +19,8 @@ from liftline.pipelines.sources.labels import find_label, match_label
 from liftline.pipelines.wording import listing
 
 NO_COMPARISON = "It has no comparison, which takes two people or households in control and two in another arm."
+# A list is analysed as assigned, so one that mostly stayed unsent would teach that the message does little.
+MIN_SHARE_SENT = 0.5
 
 
 def describe_waves(rows: pd.DataFrame) -> list[Wave]:
@@ -49,12 +51,14 @@ def judge_waves(
         figures = [wave_statistics(name, part, features_of(part), names, design) for name, part in parts.items()]
         return validator.validate(randomisation(suite, run.record.randomised), pd.DataFrame(figures))
 
-    tested = {}
+    tested, share_sent = {}, {sent.wave: sent.share_sent for sent in run.record.sent_lists}
     for wave in run.record.waves:
         if wave.wave in excluded:
             wave.note = "It is listed in experiment.exclude_waves."
         elif wave.waiting == sum(wave.people.values()):
             wave.note = "It waits: none of its outcomes is known yet."
+        elif share_sent.get(wave.wave, 1) < MIN_SHARE_SENT:
+            wave.note = f"Only {share_sent[wave.wave]:.0%} of that list was sent."
         elif not by_wave[wave.wave]["comparable"].any():
             wave.note = NO_COMPARISON
         else:
@@ -80,7 +84,8 @@ def judge_waves(
         hint = " To go on without this wave, list it in experiment.exclude_waves." if len(judged) > 1 else ""
         raise ValidationFailed(newest.note + hint)
     # A flaw that runs through many small waves may show in none of them alone.
-    if shown["wave"].nunique() > 1 and (failures := test("all_waves", {"all waves together": shown})):
+    own = shown[shown["list_number"] == 0]
+    if own["wave"].nunique() > 1 and (failures := test("all_waves", {"all waves together": own})):
         raise ValidationFailed(_reason(failures))
 
 

@@ -39,3 +39,7 @@ def with_range(effect: Interval, binary: bool) -> str:
     return (
         f"{amount(effect.estimate, binary)} (95% range {figure(effect.low, binary)} to {figure(effect.high, binary)})"
     )
+
+
+def total(found: Interval) -> str:
+    return f"{found.estimate:+,.0f} ({found.low:+,.0f} to {found.high:+,.0f})"

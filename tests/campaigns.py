@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 PUBLIC_DATA = ROOT.parent / "shared" / "data"
 needs_public_data = pytest.mark.skipif(not PUBLIC_DATA.exists(), reason="the public experiments are absent")
+NO_DRAWS = {"holdout": 0, "explore": 0}
 END = pd.Timestamp("2026-03-24")
 
 

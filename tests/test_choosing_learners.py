@@ -12,7 +12,7 @@ from liftline.pipelines.cli import main
 from liftline.pipelines.errors import InputError, ValidationFailed
 from liftline.pipelines.published import load_model
 from liftline.pipelines.runner import run_campaign
-from tests.campaigns import logs_campaign, make_table, run_to, table_campaign, targets, training
+from tests.campaigns import NO_DRAWS, logs_campaign, make_table, run_to, table_campaign, targets, training
 
 
 def test_a_named_learner_publishes_and_the_svm_shows_its_weights(tmp_path):
@@ -75,12 +75,39 @@ def test_arms_that_do_not_overlap_are_refused(tmp_path):
         run_campaign(not_randomised(tmp_path, 1, 0.1))
 
 
+def test_people_like_nobody_contacted_are_not_listed(tmp_path):
+    campaign, table = not_randomised(tmp_path, 0.5, 0.1), pd.read_csv(tmp_path / "table.csv", dtype={"id": str})
+    table["exempt"] = (table.index % 15 == 0).astype(int)
+    table.assign(arm=table["arm"].mask(table["exempt"] == 1, "control")).to_csv(tmp_path / "table.csv", index=False)
+    run = run_campaign(campaign)
+    assert run.record.counts["without_overlap"] == 800
+    assert not targets(run.dir)["person_id"].isin(table["id"][table["exempt"] == 1]).any()
+
+
+def test_many_stores_are_adjusted_for_or_refused(tmp_path):
+    table, random = make_table(12_000), np.random.default_rng(1)
+    store = random.integers(0, 100, 12_000)
+    keen = random.uniform(0.2, 0.8, 100)[store]
+    table["arm"], table["bought"] = (
+        np.where(random.random(12_000) < keen, "mail", "control"),
+        random.random(12_000) < keen,
+    )
+    experiment = {"control": "control", "randomised": False}
+    assert (
+        run_campaign(table_campaign(tmp_path, table.assign(store=store), experiment=experiment)).record.status == "held"
+    )
+    with pytest.raises(ValidationFailed, match=r"In 'store'.*max_levels"):
+        run_campaign(table_campaign(tmp_path, table.assign(store=[f"s{n}" for n in store]), experiment=experiment))
+
+
 def test_the_published_model_scores_one_person_as_the_run_did(tmp_path):
     table = make_table(effect=lambda table: 0.3 * (table["city"] == "York") - 0.1)
     table = table.assign(
         member=np.where(table["age"] % 2, "yes", "no"), joined="2020-01-0" + (table["age"] % 9 + 1).astype(str)
     )
-    campaign = table_campaign(tmp_path, table, sources={"audience": {"path": "next.csv", "id": "id"}})
+    campaign = table_campaign(
+        tmp_path, table, sources={"audience": {"path": "next.csv", "id": "id"}}, policy=NO_DRAWS, timezone="Asia/Tokyo"
+    )
     audience = table[:4].assign(city=[" york", "Oslo", None, "Leeds"], age=[30, None, 50, 70])
     audience.to_csv(tmp_path / "next.csv", index=False)
     with pytest.raises(InputError, match="published nothing yet"):

@@ -11,6 +11,7 @@ import pytest
 
 from liftline.pipelines.files import PARTIAL, sha256
 from liftline.pipelines.history import list_runs, live_record
+from liftline.pipelines.ledger import read_ledger
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import STEPS, run_campaign, run_step
 from tests.campaigns import BIN, logs_campaign, make_table, snapshot, table_campaign, targets
@@ -42,6 +43,7 @@ def is_whole(out):
         and len(pd.read_parquet(latest / "scores.parquet")) == record.counts["audience"]
         and (latest / "report.html").read_text().endswith("</html>")
         and (out / "state" / "models" / record.model / "model.json").exists()
+        and read_ledger(out)[-1].name == record.ledger_entry
     )
 
 
@@ -65,7 +67,7 @@ def test_kill_9_in_every_step_and_at_every_write_of_publish(tmp_path):
         run_step(Run.open(folder), step)
     for rename in itertools.takewhile(lambda rename: killed("publish", rename), itertools.count(2)):
         assert is_whole(out), rename
-    assert live_record(out).run_id == folder.name
+    assert (live_record(out).run_id, len(list(out.glob("state/ledger/*")))) == (folder.name, 2)
     assert not list(out.rglob(f"{PARTIAL}*"))
     assert (run_campaign(campaign).dir / "targets.csv").read_bytes() == (folder / "targets.csv").read_bytes()
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.experiments import Scenario, simulate
-from liftline.models.gate import judge
+from benchmarks.validity import verdict
 from liftline.models.learners import OneModel
 from liftline.models.sampling import downsample_control, held_out, uniform_draw
 from liftline.models.trial import Trial
@@ -38,7 +38,7 @@ def verdict_for(effects_by_arm, size=20_000):
     arms = ("control", "a", "b")[: effect.shape[1]]
     trial = Trial(arms, arm, np.zeros(size, int), np.arange(size), np.full(size, 1 / len(arms)), outcome)
     unseen = held_out(pd.Series(trial.unit), "test")
-    return judge(trial, unseen, OneModel().fit_trial(x[~unseen], trial.take(~unseen)).predict_outcomes(x[unseen]))[0]
+    return verdict(trial, unseen, OneModel().fit_trial(x[~unseen], trial.take(~unseen)).predict_outcomes(x[unseen]))
 
 
 @pytest.mark.parametrize(
@@ -52,8 +52,8 @@ def verdict_for(effects_by_arm, size=20_000):
     ids=["helps all equally", "half helped, half harmed", "harmful but well ranked", "no effect"],
 )
 def test_the_gate_picks_the_list_that_the_evidence_supports(effects, rule, proven):
-    verdict = verdict_for(effects)
-    assert (verdict.rule, verdict.ranking_proven) == (rule, proven)
+    found = verdict_for(effects)
+    assert (found.rule, found.ranking_proven) == (rule, proven)
 
 
 def test_messages_are_matched_to_people_even_when_all_gain_the_same():

@@ -9,14 +9,14 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.history import list_runs, live_record
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import run_campaign, run_step
-from tests.campaigns import make_table, snapshot, table_campaign, targets
+from tests.campaigns import NO_DRAWS, make_table, snapshot, table_campaign, targets
 
 SUPPRESS = {"suppress": {"path": "stop.csv", "id": "id"}}
 
 
 def campaign_with_opt_outs(folder, seed=0, **publish):
     (folder / "stop.csv").write_text("id\n")
-    return table_campaign(folder, make_table(seed=seed), sources=SUPPRESS, publish=publish)
+    return table_campaign(folder, make_table(seed=seed), sources=SUPPRESS, publish=publish, policy=NO_DRAWS)
 
 
 def test_rollback_goes_back_a_list_at_a_time_less_anyone_suppressed_since(tmp_path, capsys):
@@ -68,3 +68,9 @@ def test_a_list_never_mixes_two_attempts(tmp_path):
     run_step(run, "downsample")
     with pytest.raises(InputError, match="'train' has to run before 'publish'"):
         run_step(run, "publish")
+
+
+def test_an_expired_list_cannot_be_approved(tmp_path):
+    campaign = campaign_with_opt_outs(tmp_path, approval=True)
+    run = run_campaign(campaign, "2026-03-01")
+    assert (main(["approve", str(campaign), run.record.run_id]), live_record(run.out)) == (2, None)

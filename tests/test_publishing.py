@@ -9,7 +9,7 @@ from liftline.pipelines.cli import main
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import STEPS, run_campaign, run_step
 from liftline.pipelines.target_file import as_text, suppressed_among
-from tests.campaigns import END, logs_campaign, make_logs, make_table, snapshot, table_campaign, targets
+from tests.campaigns import END, NO_DRAWS, logs_campaign, make_logs, make_table, snapshot, table_campaign, targets
 
 AS_OF = "2026-03-23T12:00"
 
@@ -26,7 +26,8 @@ def test_a_run_leaves_what_the_contract_names(published):
     assert (tuple(record["seconds"]), record["valid_until"]) == (STEPS, "2026-03-30T12:00:00Z")
     assert list(listed.columns) == ["person_id", "arm", "uplift", "rank", "wave", "reason"]
     assert list(scores.columns) == ["person_id", "arm", "uplift", "baseline"]
-    assert set(listed["person_id"]) == set(scores["person_id"][scores["uplift"] > 0])
+    picked, gains = listed["person_id"][listed["reason"] == "model"], scores["person_id"][scores["uplift"] > 0]
+    assert set(picked) < set(gains) and record["counts"]["held_out"] == round(0.1 * len(gains))
     assert len(list(published.out.glob("state/models/*/model.json"))) == 1
     assert "http" not in (published.dir / "report.html").read_text()
 
@@ -36,7 +37,7 @@ def test_the_list_finds_the_people_who_respond(published):
     effect = published.record.effects["coupon"]
     assert effect.low < truth.mean() < effect.high
     assert published.record.ranking_proven
-    assert truth[targets(published.dir)["person_id"]].sum() > truth.sum()
+    assert truth[targets(published.dir)["person_id"]].sum() > 0.9 * truth.sum()
 
 
 def test_row_order_and_anything_after_as_of_change_nothing(published, tmp_path):
@@ -100,7 +101,10 @@ def test_no_failure_touches_the_last_list(tmp_path, capsys):
 
 def test_an_even_effect_goes_to_everyone_who_is_not_suppressed(tmp_path):
     campaign = table_campaign(
-        tmp_path, make_table(effect=lambda table: 0.1), sources={"suppress": {"path": "stop.csv", "id": "id"}}
+        tmp_path,
+        make_table(effect=lambda table: 0.1),
+        sources={"suppress": {"path": "stop.csv", "id": "id"}},
+        policy=NO_DRAWS,
     )
     (tmp_path / "stop.csv").write_text("id\n00007\nstranger\n")
     run = run_campaign(campaign)
@@ -119,7 +123,9 @@ def test_a_tables_own_people_are_scored_by_models_that_did_not_see_them(tmp_path
 def test_awkward_names_and_a_new_audience(tmp_path):
     arm, column, folder = "=mail <script>'{{ 1/0 }}\"", 'a"b <script>{% x %}', tmp_path / "it's {{ $x }} a=b [1]"
     table = make_table().replace("mail", arm).assign(empty=None).rename(columns={"age": column})
-    campaign = table_campaign(folder, table, sources={"audience": {"path": "next.parquet", "id": "key"}})
+    campaign = table_campaign(
+        folder, table, sources={"audience": {"path": "next.parquet", "id": "key"}}, policy=NO_DRAWS
+    )
     audience = {"key": ["007", "=1+1", "NA"], column: [20, 25, 70], "city": ["Oslo", None, "York"], "empty": None}
     pd.DataFrame(audience).to_parquet(folder / "next.parquet")
     run = run_campaign(campaign)

@@ -2,7 +2,10 @@
 select *
 from (
     select
-        (select count(*) from (select distinct person_id, wave from {{ ref('stg_exposures') }}) as pairs) as exposed,
+        (
+            select count(*)
+            from (select distinct person_id, wave from {{ ref('stg_exposures') }} where sent_for is null) as pairs
+        ) as exposed,
         (select count(*) from {{ ref('experiment') }}) as labelled,
         (select count(*) from {{ ref('experiment') }} where not is_open) as closed,
         (select count(*) from {{ ref('features') }} where not is_audience) as described,

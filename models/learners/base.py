@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
-from liftline.models.trial import CONTROL, Trial, control_first
+from liftline.models.effects import uplift_of
+from liftline.models.trial import Trial, control_first
 
 Function = Callable[[np.ndarray], np.ndarray]
 """Of features. Always a dataclass that `storage` knows, so that it can be saved without pickling."""
@@ -86,10 +87,6 @@ class Learner(BaseEstimator):
     def _fit(self, features: np.ndarray, trial: Trial) -> Function:
         """Returns the function behind `predict_outcomes`."""
         raise NotImplementedError
-
-
-def uplift_of(outcomes: np.ndarray) -> np.ndarray:
-    return outcomes[:, 1:] - outcomes[:, [CONTROL]]
 
 
 def _as_features(features: ArrayLike) -> np.ndarray:

@@ -26,7 +26,7 @@ class LabelTransform(PerMessage):
         # Flipping a yes/no label reflects it in one half. An amount is reflected in its mean.
         middle = 0.5 if pair.is_binary else float(pair.outcome.mean())
         label = np.where(pair.arm == TREATED, pair.outcome, 2 * middle - pair.outcome)
-        return Sum(-2 * middle, [(2, fit_regression(self.base, features, label, pair.weight / 2, self.seed))])
+        return Sum(-2 * middle, [(2, fit_regression(self.base, features, label, pair.balanced_weight / 2, self.seed))])
 
 
 class XLearner(PerMessage):
@@ -55,7 +55,7 @@ class DRLearner(PerMessage):
                 predicted[fold == left_out, arm] = model(features[fold == left_out])
         scores = effect_scores(pair, predicted).values[:, 0]
         known = ~np.isnan(scores)
-        return fit_regression(self.base, features[known], scores[known], np.ones(known.sum()), self.seed)
+        return fit_regression(self.base, features[known], scores[known], pair.importance[known], self.seed)
 
 
 class Response(PerMessage):

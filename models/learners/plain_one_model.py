@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftline.models.effects import mean_effects
-from liftline.models.learners.base import Function, Learner, uplift_of
+from liftline.models.effects import mean_effects, uplift_of
+from liftline.models.learners.base import Function, Learner
 from liftline.models.learners.regressions import Base, fit_regression
 from liftline.models.trial import Trial
 

@@ -41,7 +41,7 @@ class Pairs:
 
 def pairs_to_order(features: np.ndarray, pair: Trial) -> list[Pairs]:
     """For AUC(treated) + k AUC(control with its labels flipped), k being the ratio of their s(1 - s)."""
-    weight, groups = pair.weight / len(pair), []
+    weight, groups = pair.balanced_weight / len(pair), []
     treated_rate = weight @ (pair.outcome * (pair.arm == TREATED))
     for arm, wanted_first in ((TREATED, 1), (CONTROL, 0)):
         above, below = ((pair.arm == arm) & (pair.outcome == label) for label in (wanted_first, 1 - wanted_first))
@@ -85,7 +85,9 @@ class LinearRanker(PerMessage):
         score, effect = given @ weights, np.nan_to_num(effect_scores(pair).values[:, 0] - average)
         if score.std():
             # Never flat or reversed, or the learner's order would be lost.
-            weights = weights * max(np.mean(score * effect) / score.var(), 1e-3 / score.std())
+            weights = weights * max(
+                np.average(score * effect, weights=pair.importance) / score.var(), 1e-3 / score.std()
+            )
         return Linear(standardised, weights, float(average - given.mean(axis=0) @ weights))
 
     def _direction(self, features: np.ndarray, pair: Trial) -> np.ndarray:
@@ -114,7 +116,9 @@ class SVMUpl(LinearRanker):
             judged, test = features[unseen], pair.take(unseen)
             for place, cost in enumerate(COSTS):
                 weights = solve(groups, cost, weights)
-                areas[place] += lift_areas(judged @ weights, test.arm == TREATED, test.outcome, test.weight)["auu"]
+                areas[place] += lift_areas(judged @ weights, test.arm == TREATED, test.outcome, test.fitting_weight)[
+                    "auu"
+                ]
         return float(COSTS[areas.argmax()])
 
 

@@ -68,7 +68,7 @@ class UpliftForest(PerMessage):
         return self.divergence in (None, "euclidean")
 
     def _fit_effect(self, features: np.ndarray, pair: Trial, untreated: Function) -> Function:
-        control, treated = pair.cell_sums(pair.weight * pair.outcome).sum(axis=0) / len(pair)
+        control, treated = pair.cell_sums(pair.balanced_weight * pair.outcome).sum(axis=0) / len(pair)
         if not features.shape[1]:
             return Sum(float(treated - control), [])
         cuts = [find_cuts(values) for values in features.T]

@@ -10,8 +10,8 @@ from liftline.pipelines.files import write_text
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.report.charts import curve_chart, decile_chart, lines_chart
 from liftline.pipelines.run import Run
-from liftline.pipelines.summary import ASSUMPTION, comparison_table, headline
-from liftline.pipelines.wording import figure, moment, with_range
+from liftline.pipelines.summary import ASSUMPTION, alerts, comparison_table, headline
+from liftline.pipelines.wording import figure, moment, total, with_range
 
 FEATURES_SHOWN = 15
 
@@ -26,7 +26,10 @@ def write_report(run: Run, folder: Path) -> None:
         "report",
         record,
         headline=headline(record),
+        alerts=alerts(record),
         evaluation=evaluation,
+        the_list=run.details("list") if record.targets else None,
+        drift=_largest(run.details("drift") or {}) if evaluation else [],
         charts=evaluation
         and {
             "qini": curve_chart(evaluation["curve"], "qini", _scale(record)),
@@ -61,6 +64,8 @@ def _render(page: str, record: RunRecord, **values: Any) -> str:
     templates.filters |= {
         "count": "{:,}".format,
         "moment": moment,
+        "total": lambda found: total(found) if found else "",
+        "or_blank": lambda value, layout: "" if value is None else format(value, layout),
         "figure": lambda value: figure(value, binary),
         "with_range": lambda effect: with_range(effect, binary),
     }

@@ -36,7 +36,7 @@ class Attribute:
         return f"attribute_{self.id}"
 
 
-def choose_attributes(sources: list[OpenSource], features: Features) -> list[Attribute]:
+def choose_attributes(sources: list[OpenSource], features: Features, contact_columns: list[str]) -> list[Attribute]:
     """Add the feature columns that all `sources` share to their fields."""
     columns = [{key: c.name for file in source.files for key, c in file.columns.items()} for source in sources]
     known = {key: name for source in reversed(columns) for key, name in source.items()}
@@ -50,7 +50,7 @@ def choose_attributes(sources: list[OpenSource], features: Features) -> list[Att
         return []
     shared = set.intersection(*map(set, columns))
     shared -= _keys(field.column for source in sources for field in source.fields.values())
-    shared -= _keys(features.exclude)
+    shared -= _keys([*features.exclude, *contact_columns])
     if features.include is not None:
         shared &= _keys(features.include)
 

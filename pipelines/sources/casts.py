@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from liftline.pipelines.catalog import MISSING_WORDS, NO_WORDS, YES_WORDS
 from liftline.pipelines.config import Source
 from liftline.pipelines.database import literal
 from liftline.pipelines.sources.opening import Column
@@ -10,7 +11,7 @@ Cast = Callable[[Column, Source], str]
 
 # Marks an error raised by a cast, so that its sentence can be cut out of DuckDB's message.
 COMPLAINT = "liftline: "
-MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', 'unknown', '\\n', '-', '.', '?')"
+MISSING, YES, NO = (f"({', '.join(map(literal, words))})" for words in (MISSING_WORDS, YES_WORDS, NO_WORDS))
 NUMERIC_TYPES = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "FLOAT", "DOUBLE", "DECIMAL")
 DECIMAL_HINT = "Remove units and thousands separators, or set the source's 'decimal' to the right mark."
 
@@ -125,8 +126,7 @@ def try_number(value: str, source: Source) -> str:
 
 
 def try_flag(value: str) -> str:
-    return f"""case when lower({value}) in ('yes', 'y', 'true', 't') then 1
-        when lower({value}) in ('no', 'n', 'false', 'f') then 0 end"""
+    return f"case when lower({value}) in {YES} then 1 when lower({value}) in {NO} then 0 end"
 
 
 def try_time(value: str, source: Source) -> str:

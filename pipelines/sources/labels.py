@@ -1,7 +1,10 @@
 """Matches the labels in a campaign file with those in the data."""
 
+from typing import Any
+
 from liftline.pipelines.database import Connection, literal
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.run import Run
 from liftline.pipelines.sources.casts import label_key
 from liftline.pipelines.wording import choices, listing
 
@@ -28,6 +31,32 @@ def unify_arms(con: Connection, table: str, column: str, control: str, setting: 
             "the people who were contacted and those who were held out."
         )
     return match_label(con, control, arms, setting, "arm")
+
+
+def resolve_policy(con: Connection, run: Run, table: str, later_arms_possible: bool) -> None:
+    """Put the policy in the record, with its arms spelt as in the data."""
+    policy, publish = run.campaign.policy, run.campaign.publish
+    arms = [arm for (arm,) in con.execute(f"select distinct arm from {table} order by arm").fetchall()]
+
+    def respelt(setting: str, given: dict[str, Any]) -> dict[str, Any]:
+        # A backfill may end before an arm began.
+        for arm in () if later_arms_possible else given:
+            match_label(con, arm, arms, f"An arm of {setting}", "arm")
+        return {find_label(con, arm, arms) or arm: value for arm, value in given.items()}
+
+    costs, caps = respelt("policy.costs", policy.costs), respelt("policy.max_per_arm", policy.max_per_arm)
+    campaigns = respelt("publish.salesforce_campaigns", publish.salesforce_campaigns)
+    in_use = [arm for arm in arms if arm != run.record.control and caps.get(arm) != 0]
+    for setting, needed, given in (
+        ("policy.costs", costs, costs),
+        ("publish.salesforce_campaigns", "salesforce" in publish.formats, campaigns),
+    ):
+        if needed and (missing := [arm for arm in in_use if arm not in given]):
+            raise InputError(
+                f"{setting} has nothing for {listing(missing)}. Add it, or retire the arm with 0 in policy.max_per_arm."
+            )
+    run.record.policy = policy.model_copy(update={"costs": costs, "max_per_arm": caps})
+    run.write_details("salesforce_campaigns", campaigns)
 
 
 def find_label(con: Connection, given: str, known: list[str]) -> str | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import duckdb
 
+from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config import Source
 from liftline.pipelines.database import Connection, first_row
 from liftline.pipelines.errors import InputError
@@ -23,6 +24,10 @@ class Field:
     setting: str
     cast: casts.Cast
     type: str = "varchar"
+    may_be_absent: bool = False
+
+    def is_in(self, file: SourceFile) -> bool:
+        return bool(self.column and (not self.may_be_absent or column_key(self.column) in file.columns))
 
 
 class OpenSource:
@@ -34,7 +39,7 @@ class OpenSource:
             for path in find_files(home, source.path, f"the path of {name}")
         ]
         for file in self.files:
-            for field in named:
+            for field in filter(lambda field: field.is_in(file), named):
                 file.column(str(field.column), field.setting)
 
     def load(self, table: str, may_be_empty: bool = False) -> None:
@@ -48,7 +53,7 @@ class OpenSource:
 
     def _select(self, file: SourceFile) -> str:
         values = [
-            field.cast(file.column(field.column, field.setting), self.source) if field.column else "null"
+            field.cast(file.column(str(field.column), field.setting), self.source) if field.is_in(file) else "null"
             for field in self.fields.values()
         ]
         # Spreadsheets save an empty row as a line of commas.

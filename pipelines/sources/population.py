@@ -7,12 +7,14 @@
 from liftline.pipelines.config import Audience, Exposures, People
 from liftline.pipelines.database import Connection, first_row, literal
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.ledger import read_ledger
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.attributes import Attribute, choose_attributes, typed_value, with_kind
 from liftline.pipelines.sources.history import events_have_dates_only, local_midnight, timestamp
-from liftline.pipelines.sources.labels import unify_arms
+from liftline.pipelines.sources.labels import resolve_policy, unify_arms
 from liftline.pipelines.sources.loading import Field, OpenSource, explained, id_field
+from liftline.pipelines.sources.sends import LEDGER_COLUMNS, add_ledger
 from liftline.pipelines.wording import moment
 
 
@@ -22,11 +24,14 @@ def load_population(con: Connection, run: Run) -> list[OpenSource]:
     audience = sources.people or sources.audience
     listed = [_open_audience(con, run, audience)] if audience else []
     described = [assignments, *listed] if sources.table else listed
-    attributes = choose_attributes(described, run.campaign.features)
+    attributes = choose_attributes(described, run.campaign.features, _contact_columns(run, described))
 
     for source in [assignments, *listed]:
-        _load_with_ids(con, source)
-    later = _settle_exposure_times(con, run, assignments) if sources.exposures else 0
+        load_with_ids(con, source)
+    if sources.exposures:
+        _fill_control_times(con, run, assignments)
+    add_ledger(con, run, f"given_{assignments.name}")
+    later = _settle_exposures(con, run, assignments) if sources.exposures else 0
     columns = {column.name for source in described for file in source.files for column in file.columns.values()}
     run.write_details("ingest", {"later_exposures": later, "columns": sorted(columns)})
     run.record.control = unify_arms(
@@ -36,6 +41,7 @@ def load_population(con: Connection, run: Run) -> list[OpenSource]:
         run.campaign.experiment.control,
         "experiment.control",
     )
+    resolve_policy(con, run, f"given_{assignments.name}", later > 0)
     for source in described:
         run.record.counts[f"repeated_rows_in_{source.name}"] = _drop_repeats(con, source)
 
@@ -64,15 +70,20 @@ def _open_assignments(con: Connection, run: Run) -> OpenSource:
     campaign, source = run.campaign, run.campaign.sources.assignments
     timed = isinstance(source, Exposures)
     name = "exposures" if timed else "table"
+    # A CRM's log of a list's sends may lack these two. The ledger has them.
+    from_ledger = timed and bool(read_ledger(run.out))
+
+    def unless_in_ledger(key: str, cast: casts.Cast, type: str) -> Field:
+        checked = cast if from_ledger else casts.required(cast)
+        return Field(getattr(source, key), f"sources.{name}.{key}", checked, type, may_be_absent=from_ledger)
+
     fields = {
         "person_id": id_field(name, source.id),
         "cluster_id": Field(None if timed else campaign.experiment.cluster, "experiment.cluster", casts.text),
-        "wave": Field(source.wave, f"sources.{name}.wave", casts.required(casts.label)),
+        "wave": unless_in_ledger("wave", casts.label, "varchar"),
         "exposed_at": Field(getattr(source, "time", None), f"sources.{name}.time", casts.time, "timestamp"),
         "arm": Field(source.arm, f"sources.{name}.arm", casts.required(casts.label)),
-        "probability": Field(
-            source.probability, f"sources.{name}.probability", casts.required(casts.probability), "double"
-        ),
+        "probability": unless_in_ledger("probability", casts.probability, "double"),
         "outcome": Field(campaign.outcome.column, "outcome.column", casts.outcome, "double"),
     }
     return OpenSource(con, run.home, name, source, fields)
@@ -80,22 +91,32 @@ def _open_assignments(con: Connection, run: Run) -> OpenSource:
 
 def _open_audience(con: Connection, run: Run, source: People | Audience) -> OpenSource:
     name = "people" if isinstance(source, People) else "audience"
-    cluster = run.campaign.experiment.cluster if name == "people" else None
+    households_needed = name == "people" or run.campaign.policy.unit == "household"
     fields = {
         "person_id": id_field(name, source.id),
-        "cluster_id": Field(cluster, "experiment.cluster", casts.text),
+        "cluster_id": Field(
+            run.campaign.experiment.cluster, "experiment.cluster", casts.text, may_be_absent=not households_needed
+        ),
     }
     return OpenSource(con, run.home, name, source, fields)
 
 
-def _load_with_ids(con: Connection, source: OpenSource) -> None:
+def _contact_columns(run: Run, described: list[OpenSource]) -> list[str]:
+    """Checked now, so that a misspelt one does not wait for the last step."""
+    contacts = run.campaign.publish.contacts.columns
+    for key, column in contacts.items():
+        for file in described[-1].files:
+            file.column(column, f"publish.contacts.{key}")
+    return list(contacts.values())
+
+
+def load_with_ids(con: Connection, source: OpenSource) -> None:
     source.load(f"given_{source.name}")
     if not source.fields["person_id"].column:
         con.execute(f"update given_{source.name} set person_id = rowid + 1")
 
 
-def _settle_exposure_times(con: Connection, run: Run, exposures: OpenSource) -> int:
-    """Returns the number of exposures at or after as-of, which are dropped."""
+def _fill_control_times(con: Connection, run: Run, exposures: OpenSource) -> None:
     # Nothing is sent to a holdout, so logs often leave its time blank. Each such row borrows the
     # time of a random send in its wave: one time for all would put the arms on different clocks.
     con.execute(f"""
@@ -113,8 +134,25 @@ def _settle_exposure_times(con: Connection, run: Run, exposures: OpenSource) -> 
             f"{exposures.files[0].path}: column '{exposures.fields['exposed_at'].column}' is blank in {blanks:,} "
             "rows. Fill it in: only control rows of a named wave may have no time."
         )
+
+
+def _settle_exposures(con: Connection, run: Run, exposures: OpenSource) -> int:
+    """Returns the number of exposures at or after as-of, which are dropped."""
     assert run.record.as_of
     (later,) = first_row(con, f"delete from given_exposures where exposed_at >= {timestamp(run.record.as_of)}")
+    own = "from given_exposures where sent_for is null"
+    in_control = f"lower(arm) = {casts.label_key(literal(run.campaign.experiment.control))}"
+    blanks = {
+        "wave": f"{own} and wave is null and {in_control}",
+        "probability": f"{own} and probability is null and coalesce(wave, date_trunc('day', exposed_at)::text) in "
+        f"(select coalesce(wave, date_trunc('day', exposed_at)::text) {own} and {in_control})",
+    }
+    for key, rows in blanks.items():
+        if (column := exposures.fields[key].column) and con.execute(f"{rows} limit 1").fetchall():
+            raise InputError(
+                f"sources.exposures: column '{column}' is blank or absent in an experiment of your own. Fill it in: "
+                "only the sends of a published list may lack it."
+            )
     if events_have_dates_only(con, run):
         # An event of the send's own day may have come after it, so it belongs to the label.
         con.execute(f"update given_exposures set exposed_at = {local_midnight('exposed_at')}")
@@ -176,6 +214,6 @@ def _create_exposures(con: Connection, assignments: OpenSource) -> None:
     matched = "given.rowid = record_id" if assignments.name == "table" else "given.person_id = records.person_id"
     con.execute(f"""
         create table exposures as
-        select given.person_id, record_id, wave, exposed_at, arm, probability, outcome,
+        select given.person_id, record_id, wave, exposed_at, arm, probability, outcome, {", ".join(LEDGER_COLUMNS)},
             timezone('UTC', exposed_at)::date as local_date
         from given_{assignments.name} as given left join records on {matched}""")

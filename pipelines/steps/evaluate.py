@@ -1,55 +1,86 @@
 """Measures the effects and the ranking, and asks the gate which list the evidence supports."""
 
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 
-from liftline.models.effects import average_effects
-from liftline.models.gate import NothingToCompare, judge
+import numpy as np
+
+from liftline.models.effects import average_effects, uplift_of
+from liftline.models.estimate import Interval
+from liftline.models.gate import FIRST_LIST_ERROR, LATER_LIST_ERROR, NothingToCompare, Rehearsal, Verdict, judge
 from liftline.models.learners.storage import load_learner
 from liftline.models.normalised import auuc_normalised, qini_normalised
+from liftline.models.ranking import Ranking
 from liftline.models.sampling import held_out
-from liftline.models.trial import CONTROL
+from liftline.models.trial import CONTROL, Trial
 from liftline.pipelines.dataset import read_dataset, read_features
+from liftline.pipelines.eligibility import screened_audience
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.explain import explain_verdict
+from liftline.pipelines.incumbent import find_incumbent
 from liftline.pipelines.learning import fold_models, predict_by_fold
+from liftline.pipelines.ledger import earlier_entries
+from liftline.pipelines.policy import policy_of
+from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import Run
 
 
 def evaluate(run: Run) -> None:
     data, record = read_dataset(run), run.record
-    unseen = held_out(data.rows["unit"], run.campaign.name)
-    features, place = read_features(run), data.rows["training_row"]
-    predicted = load_learner(run.work / "models" / "evaluated").predict_outcomes(features[place[unseen]])
-    adjustment = None
-    if not run.campaign.experiment.randomised:
-        adjustment = predict_by_fold(run, fold_models(run), data.rows["unit"], features[place])
+    rows, policy, eligible = data.rows, policy_of(record), int(screened_audience(run)["eligible"].sum())
+    recent = np.ones(len(rows), bool)
+    if record.effect_moved_in:
+        recent = (rows["period"] >= rows["period"][rows["wave"] == record.effect_moved_in].min()).to_numpy()
+    tested = recent & held_out(rows["unit"], run.campaign.name)
+    features, place = read_features(run), rows["training_row"]
+    predicted = load_learner(run.work / "models" / "evaluated").predict_outcomes(features[place[tested]])
+    adjustment = None if record.randomised else predict_by_fold(run, fold_models(run), rows["unit"], features[place])
+
+    proven_before = any(entry.rule != "test" for entry in earlier_entries(run))
+
+    def weigh(tested: np.ndarray, predicted: np.ndarray) -> tuple[Verdict, Ranking]:
+        test = Rehearsal(data.trial.take(tested), predicted, policy, eligible)
+        # After a change, the other rows chose which waves count, and so cannot also be evidence.
+        whole = test if record.effect_moved_in else Rehearsal(data.trial, adjustment, policy, eligible)
+        return judge(test, predicted, whole, LATER_LIST_ERROR if proven_before else FIRST_LIST_ERROR)
+
     try:
-        verdict, ranking = judge(data.trial, unseen, predicted, adjustment)
+        verdict, ranking = weigh(tested, predicted)
     except NothingToCompare:
         raise ValidationFailed(
             "The waves are too small to hold rows out. Use larger ones, through 'wave' or experiment.wave_every."
         ) from None
+    record.kept_model, old = None, find_incumbent(run, data, tested, predicted)
+    # The old list was tested on all its people, a new one only on those explored, so it may still pass alone.
+    if old and (old.clearly_better or verdict.rule == "hold"):
+        of_old = weigh(old.unseen, old.predicted)
+        if old.clearly_better or of_old[0].rule != "hold":
+            record.kept_model, tested, predicted, (verdict, ranking) = old.name, old.unseen, old.predicted, of_old
 
     record.effects = average_effects(data.trial, adjustment)
-    record.qini, record.auuc = verdict.qini, ranking.auuc()
-    record.ranking_proven, record.rule, record.best_arm = (
-        verdict.ranking_proven,
-        verdict.rule,
-        verdict.best_arm,
-    )
+    record.qini, record.auuc, record.ranking_proven = verdict.qini, ranking.auuc(), verdict.ranking_proven
+    record.rule, record.best_arm = verdict.rule, verdict.best_arm
     record.gain = (verdict.everyone if verdict.rule == "everyone" else verdict.targeted).gain
-    record.counts["rows_held_out"] = int(unseen.sum())
-    # These two are unweighted, so they say nothing where assignment was not random.
-    if record.binary_outcome and run.campaign.experiment.randomised:
-        score = predicted[:, 1:].max(axis=1) - predicted[:, CONTROL]
-        treated, outcome = data.trial.arm[unseen] != CONTROL, data.trial.outcome[unseen]
-        record.qini_normalised = qini_normalised(score, treated, outcome)
-        record.auuc_normalised = auuc_normalised(score, treated, outcome)
+    record.alternatives = {
+        name: Interval(*(eligible * each for each in astuple(gain))) for name, gain in verdict.alternatives.items()
+    }
+    record.counts["rows_held_out"] = int(tested.sum())
+    _add_normalised(record, data.trial.take(tested), predicted)
     run.write_details(
         "evaluation",
         {
-            "verdict": explain_verdict(verdict, len(data.trial), record.binary_outcome),
+            "verdict": explain_verdict(verdict, int(recent.sum()), record),
+            "rule": verdict.rule,
             "curve": [asdict(point) for point in ranking.curve()],
             "deciles": [asdict(decile) for decile in ranking.deciles()],
         },
     )
+
+
+def _add_normalised(record: RunRecord, test: Trial, predicted: np.ndarray) -> None:
+    """These two are unweighted, so only the user's own randomised waves can enter."""
+    own = np.asarray(test.list_number) == 0
+    record.qini_normalised = record.auuc_normalised = None
+    if record.binary_outcome and record.randomised and own.any():
+        score, outcome = (record.sign * uplift_of(predicted[own])).max(axis=1), test.outcome[own]
+        ranked = (score, test.arm[own] != CONTROL, outcome if record.sign > 0 else 1 - outcome)
+        record.qini_normalised, record.auuc_normalised = qini_normalised(*ranked), auuc_normalised(*ranked)

@@ -1,30 +1,37 @@
-"""Scores the audience in batches, once per arm."""
+"""Scores the audience in batches, once per arm, and measures how far it has drifted from the training rows."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from liftline.models.learners.base import uplift_of
+from liftline.models.drift import stability_index
+from liftline.models.effects import uplift_of
 from liftline.models.learners.storage import load_learner
 from liftline.models.trial import CONTROL
-from liftline.pipelines.dataset import as_matrix, read_catalog
+from liftline.pipelines.dataset import as_matrix, read_catalog, read_features, read_frame
 from liftline.pipelines.files import replacing
-from liftline.pipelines.learning import fold_models, predict_by_fold
+from liftline.pipelines.learning import fold_models, predict_by_fold, stored_model
 from liftline.pipelines.run import Run
 
-BATCH_ROWS = 100_000
+BATCH_ROWS, DRIFT_ROWS = 100_000, 20_000
 SCHEMA = pa.schema({"person_id": pa.string(), "arm": pa.string(), "uplift": pa.float64(), "baseline": pa.float64()})
 
 
 def score(run: Run) -> None:
     catalog, arms = read_catalog(run), run.record.arms[1:]
-    # A table's own people are each scored by the model that did not see them.
-    models = fold_models(run) if run.campaign.sources.scores_own_rows else [load_learner(run.dir / "model")]
-    audience = pq.ParquetFile(run.work / "audience.parquet")
+    if run.record.kept_model:
+        model, catalog = stored_model(run.out, run.record.kept_model)
+        models = [model]
+    else:
+        # A table's own people are each scored by the model that did not see them.
+        models = fold_models(run) if run.campaign.sources.scores_own_rows else [load_learner(run.dir / "model")]
+    audience, sample = pq.ParquetFile(run.work / "audience.parquet"), []
 
     with replacing(run.dir / "scores.parquet") as scratch, pq.ParquetWriter(scratch, SCHEMA) as scores:
         for batch in audience.iter_batches(BATCH_ROWS):
-            predicted = predict_by_fold(run, models, batch["unit"].to_pandas(), as_matrix(batch, catalog))
+            features = as_matrix(batch, catalog)
+            sample.append(features[:: audience.metadata.num_rows // DRIFT_ROWS + 1].copy())
+            predicted = predict_by_fold(run, models, batch["unit"].to_pandas(), features)
             uplift = uplift_of(predicted)
             person, arm = np.indices(uplift.shape).reshape(2, -1)
             columns = [
@@ -34,4 +41,8 @@ def score(run: Run) -> None:
                 predicted[person, CONTROL],
             ]
             scores.write_table(pa.table(columns, schema=SCHEMA))
-    run.record.counts["audience"] = audience.metadata.num_rows
+
+    place = read_frame(run, "valid")["training_row"]
+    learnt = read_features(run, catalog)[place[:: len(place) // DRIFT_ROWS + 1]]
+    drift = map(stability_index, learnt.T, np.concatenate(sample).T)
+    run.write_details("drift", dict(zip((feature.name for feature in catalog), drift, strict=True)))

@@ -12,12 +12,18 @@ from liftline.expectations.suite import Failure, Validator
 from liftline.models.effects import MIN_UNITS_PER_ARM
 from liftline.models.leaks import outcome_explained
 from liftline.models.trial import control_first
+from liftline.pipelines.accounts import settle_accounts
 from liftline.pipelines.catalog import Feature, without
 from liftline.pipelines.dataset import read_catalog, read_features, read_frame, write_frame
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.files import replacing
 from liftline.pipelines.run import Run
 from liftline.pipelines.waves import describe_waves, judge_waves
+
+KEPT_COLUMNS = [
+    *("training_row", "person_id", "unit", "wave", "draw", "period", "list_number"),
+    *("arm", "probability", "outcome", "comparable"),
+]
 
 
 def validate(run: Run) -> None:
@@ -33,8 +39,10 @@ def validate(run: Run) -> None:
 def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
     rows = read_frame(run, "rows")
     rows["training_row"] = rows["outcome"].notna().cumsum() - 1
-    # Arms are only ever compared within a draw: a wave, or one intake of a standing holdout.
-    rows["draw"] = rows.groupby(["wave_number", "drawn_in_wave"]).ngroup()
+    # Arms are only ever compared within a draw: a wave, one intake of a standing holdout, or a list's stratum.
+    rows["draw"] = rows.groupby(["wave_number", "drawn_in_wave", "stratum"]).ngroup()
+    # Waves that start on one day, or have no times, are not one after another.
+    rows["period"] = pd.factorize(rows.groupby("wave")["exposed_at"].transform("min").dt.floor("D"), sort=True)[0]
     run.record.waves = describe_waves(rows)
     _check_contract(run, validator, rows)
 
@@ -46,20 +54,28 @@ def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
     judge_waves(run, validator, rows, features, catalog)
 
     used = [wave.wave for wave in run.record.waves if wave.used]
-    rows = rows[rows["wave"].isin(used) & rows["outcome"].notna()]
+    known = rows[rows["outcome"].notna()]
+    rows = known[known["wave"].isin(used)]
     run.record.counts["rows_with_no_comparison"] = int((~rows["comparable"]).sum())
-    rows = rows[rows["comparable"]]
-    run.record.arms = _arms_with_enough_data(run, validator, rows)
-    rows = rows[rows["arm"].isin(run.record.arms)]
-    rows = rows[_comparable(rows, run.record.arms[0])]
+    run.record.arms = _arms_with_enough_data(run, validator, rows[rows["comparable"]])
+    rows = _with_a_comparison(rows[rows["arm"].isin(run.record.arms)], run.record.arms[0])
     if not run.record.randomised:
         # Imported late: it brings in the learners, which a randomised experiment's check never needs.
         from liftline.pipelines.overlap import with_estimated_probabilities
 
-        rows = with_estimated_probabilities(run, validator, rows)
-        rows = rows[_comparable(rows, run.record.arms[0])]
-    run.record.counts["rows_used"] = len(rows)
-    return rows[["training_row", "person_id", "unit", "wave", "draw", "arm", "probability", "outcome"]]
+        own = rows["list_number"] == 0
+        if own.any():
+            rows = pd.concat([with_estimated_probabilities(run, validator, rows[own]), rows[~own]]).sort_index()
+        rows = _with_a_comparison(rows, run.record.arms[0])
+    run.record.counts["rows_used"] = int(rows["comparable"].sum())
+    run.record.accounts = settle_accounts(run, known)
+    return rows[KEPT_COLUMNS]
+
+
+def _with_a_comparison(rows: pd.DataFrame, control: str) -> pd.DataFrame:
+    """A list's other rows stay, unjudged: with them it is the whole audience, to which a budget applies."""
+    rows = rows.assign(comparable=_comparable(rows, control))
+    return rows[rows["comparable"] | (rows["list_number"] > 0)]
 
 
 def _check_contract(run: Run, validator: Validator, rows: pd.DataFrame) -> None:

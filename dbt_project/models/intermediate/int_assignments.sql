@@ -10,6 +10,7 @@ with ordered as (
         min(arm) over (partition by person_id, wave)
             <> max(arm) over (partition by person_id, wave) as in_two_arms
     from {{ ref('stg_exposures') }}
+    where sent_for is null
 ),
 
 waves as (
@@ -20,6 +21,7 @@ waves as (
             order by min(exposed_at), try_cast(wave as double), length(wave), wave
         ) as wave_number
     from {{ ref('stg_exposures') }}
+    where sent_for is null
     group by wave
 )
 
@@ -33,7 +35,12 @@ select
     is_control,
     in_two_arms,
     logged_outcome,
-    logged_probability
+    logged_probability,
+    list_number,
+    listed_at,
+    stratum,
+    was_sent,
+    predicted_uplift
 from ordered
 inner join waves using (wave)
 where position = 1

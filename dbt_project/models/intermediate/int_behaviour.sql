@@ -7,7 +7,7 @@ with activity as (
 
     select distinct person_id, exposed_at, 'contact', arm, null
     from {{ ref('stg_exposures') }}
-    where not is_control and exposed_at is not null
+    where not is_control and exposed_at is not null and list_number is null
 )
 
 select

@@ -16,7 +16,7 @@ with drawn as (
 select
     row_number() over (order by drawn.wave_number, drawn.person_id) as exposure_id,
     drawn.*,
-    first_draw.exposed_at as features_at,
+    least(drawn.listed_at, first_draw.exposed_at) as features_at,
     first_draw.record_id as features_record_id,
     {{ add_days('drawn.exposed_at', 'window_days') }} as window_end,
     coalesce({{ add_days('drawn.exposed_at', 'window_days') }} > cutoff, false) as is_open

@@ -1,7 +1,12 @@
 -- One row per wave that has both control and a message; a reminder to one side is no draw.
 -- In a standing wave, returning people stayed in or out of control as before.
 with two_sided as (
-    select wave from {{ ref('int_assignments') }} group by wave having min(is_control) <> max(is_control)
+    select wave
+    from {{ ref('int_assignments') }}
+    -- A list is drawn afresh, though it picks much the same people each week.
+    where list_number is null
+    group by wave
+    having min(is_control) <> max(is_control)
 ),
 
 returning_people as (

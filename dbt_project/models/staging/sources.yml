@@ -5,7 +5,7 @@ sources:
       - name: settings
         description: One row of the campaign's settings and the run's cut-off.
       - name: exposures
-        description: One row per logged exposure before as-of, or per row of a table.
+        description: One row per logged exposure before as-of, per person whom a sent list drew, or per row of a table.
       - name: records
         description: One row per described person, with a column attribute_N for each number or date.
       - name: categories

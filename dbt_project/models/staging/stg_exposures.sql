@@ -1,4 +1,5 @@
--- One row per logged exposure, each in a wave.
+-- One row per logged exposure, and per person whom a sent list drew, each in a wave.
+-- A list's sends (sent_for) are contacts but no draw. Its ledger rows (list_number) are the reverse.
 select
     person_id,
     record_id,
@@ -17,6 +18,12 @@ select
     arm,
     arm = control as is_control,
     probability as logged_probability,
-    outcome as logged_outcome
+    outcome as logged_outcome,
+    sent_for,
+    list_number,
+    listed_at,
+    stratum,
+    was_sent,
+    predicted_uplift
 from {{ source('raw', 'exposures') }}
 cross join {{ source('raw', 'settings') }}

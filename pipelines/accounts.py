@@ -1,0 +1,41 @@
+"""The results of each closed wave, in outcomes and in money."""
+
+import pandas as pd
+
+from liftline.models.accounts import incremental_outcomes
+from liftline.models.estimate import Interval
+from liftline.models.trial import Trial, control_first
+from liftline.pipelines.config import Cost
+from liftline.pipelines.record import Account
+from liftline.pipelines.run import Run
+
+
+def settle_accounts(run: Run, rows: pd.DataFrame) -> list[Account]:
+    """Of the user's own waves, only those that were randomised and passed validation."""
+    record, accounts = run.record, []
+    lists = {sent.wave for sent in record.sent_lists}
+    sound = {wave.wave for wave in record.waves if wave.wave in lists or (wave.used and record.randomised)}
+    for name, wave in rows[rows["wave"].isin(sound)].groupby("wave", sort=False):
+        trial = Trial.from_frame(wave.assign(wave=wave["draw"]), control_first(wave["arm"], record.control))
+        sent = wave[wave["was_sent"] & (wave["arm"] != record.control)]
+        posted = sent.drop_duplicates("unit") if record.policy.unit == "household" else sent
+        account = Account(wave=name, contacted=len(posted), incremental_outcomes=incremental_outcomes(trial))
+        if name in lists:
+            account.predicted_outcomes = float(sent["predicted_uplift"].sum())
+        if record.policy.value:
+            costs = {arm: record.policy.costs.get(arm, Cost()) for arm in trial.arms}
+            account.spend = float(
+                posted["arm"].map({arm: cost.contact for arm, cost in costs.items()}).sum()
+                + sent["arm"].map({arm: cost.redemption for arm, cost in costs.items()}) @ sent["outcome"]
+            )
+            _add_profit(account, record.sign, record.policy.value, account.spend)
+        accounts.append(account)
+    return accounts
+
+
+def _add_profit(account: Account, sign: int, value: float, spend: float) -> None:
+    if added := account.incremental_outcomes:
+        estimate, *ends = (sign * value * each - spend for each in (added.estimate, added.low, added.high))
+        account.profit = Interval(estimate, *sorted(ends))
+        account.roi = estimate / spend if spend else None
+        account.cost_per_incremental_outcome = spend / (sign * added.estimate) if sign * added.estimate > 0 else None

@@ -1,0 +1,92 @@
+"""Writes a drawn list as every file that goes with it, and a manifest of those."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from liftline.expectations.target_list import is_among
+from liftline.models.segments import SLEEPING_DOG
+from liftline.pipelines.config import VENDOR_KEYS
+from liftline.pipelines.delivery.crm import write_crm_files
+from liftline.pipelines.files import replacing, sha256, write_text
+from liftline.pipelines.ledger import read_ledger
+from liftline.pipelines.policy import policy_of
+from liftline.pipelines.run import ASSIGNMENTS, Run
+from liftline.pipelines.target_file import as_text, read_targets, write_cells, write_targets
+
+MANIFEST_VERSION = 1
+
+
+def deliver(run: Run, assignments: pd.DataFrame, suppressed: pd.Series) -> None:
+    record, formats = run.record, run.campaign.publish.formats
+    targets, earlier = _targets(run, assignments), _lists_in_the_crm(run)
+    write_targets(run, targets, assignments, suppressed, policy_of(record).limits)
+    files: list[dict[str, Any]] = [{"path": "targets.csv", "purpose": "send", "rows": len(targets)}]
+
+    def write(name: str, purpose: str | None, frame: pd.DataFrame) -> None:
+        with replacing(run.dir / name) as scratch:
+            frame.to_parquet(scratch, index=False) if name.endswith(".parquet") else write_cells(frame, scratch)
+        files.extend([{"path": name, "purpose": purpose, "rows": len(frame)}] if purpose else [])
+
+    write(ASSIGNMENTS, None, assignments)
+    write("segments.parquet", "describe", assignments[["person_id", "segment"]])
+    if "parquet" in formats:
+        write("targets.parquet", "send", targets)
+    # The few who are explored are how a change in them would ever be noticed.
+    dogs = assignments[(assignments["segment"] == SLEEPING_DOG) & (assignments["arm"] == record.control)]
+    write("do_not_contact.csv", "avoid", dogs[["person_id"]])
+    listed, before = (
+        as_text(targets["person_id"]),
+        [read_targets(each / "targets.csv")["person_id"] for each in earlier],
+    )
+    gone = pd.concat([listed[:0], *before]).drop_duplicates()
+    write("removals.csv", "remove", gone[~is_among(gone, listed)].to_frame())
+
+    left_out: dict[str, dict[str, int]] = {}
+    if vendors := [name for name in VENDOR_KEYS if name in formats]:
+        barred = pd.concat([suppressed, assignments["person_id"][assignments["reason"] == "holdout"]])
+        for_vendors, left_out = write_crm_files(run, vendors, targets, barred, earlier)
+        files += for_vendors
+    for file in files:
+        file |= {"bytes": (run.dir / file["path"]).stat().st_size, "sha256": sha256(run.dir / file["path"])}
+    described = record.model_dump(mode="json", include={"campaign", "wave", "as_of", "valid_until", "targets"})
+    manifest = {"format_version": MANIFEST_VERSION, **described, "files": files, "left_out": left_out}
+    write_text(run.dir / "manifest.json", json.dumps(manifest, indent=2) + "\n")
+
+    record.spend = float(assignments["cost"].sum()) if record.policy.costs else None
+    kept = int(is_among(listed, before[0]).sum()) if before else 0
+    record.counts |= {
+        "held_out": int((assignments["reason"] == "holdout").sum()),
+        "explored": int((targets["reason"] == "explore").sum()),
+        "do_not_contact": len(dogs),
+        "also_on_last_list": kept,
+        "dropped_since_last_list": len(before[0]) - kept if before else 0,
+    }
+    run.write_details("list", {"segments": assignments["segment"].value_counts().to_dict(), "left_out": left_out})
+
+
+def _targets(run: Run, assignments: pd.DataFrame) -> pd.DataFrame:
+    rows, extra = assignments.assign(wave=run.record.wave), []
+    if run.record.policy.unit == "household":
+        rows["uplift"] = rows.groupby("listed_as")["uplift"].transform("sum")
+        rows["household"] = (
+            rows["unit"].str.removeprefix("household ").where(rows["unit"].str.startswith("household "), "")
+        )
+        extra = ["household"]
+    listed = rows.dropna(subset="rank").sort_values("rank", ignore_index=True).astype({"rank": int})
+    return listed[["person_id", "arm", "uplift", "rank", "wave", "reason", *extra]]
+
+
+def _lists_in_the_crm(run: Run) -> list[Path]:
+    """The lists whose members a CRM may still hold: the one before this first, then any since the last known send."""
+    record = run.record
+    assert record.as_of
+    ledger = [entry for entry in read_ledger(run.out) if record.restored_run or entry.as_of <= record.as_of]
+    last = [entry for entry in ledger if entry.wave != record.wave][-1:]
+    sent = [entry for entry in ledger if record.sent_lists and entry.name == record.sent_lists[-1].entry]
+    since = min((entry.number for entry in (*last, *sent)), default=0)
+    entries = [*last, *(each for each in ledger if each.number >= since and each not in last)]
+    folders = [run.out / "lists" / entry.name for entry in entries]
+    return [folder for folder in folders if folder.exists()]

@@ -1,0 +1,20 @@
+"""The campaign's policy, as the arrays that the models take."""
+
+import numpy as np
+
+from liftline.models.policy import Policy
+from liftline.pipelines.config import Cost
+from liftline.pipelines.record import RunRecord
+
+
+def policy_of(record: RunRecord) -> Policy:
+    settings, arms = record.policy, record.arms[1:]
+    costs = [settings.costs.get(arm, Cost()) for arm in arms]
+    limits = [settings.budget, settings.max_targets, *map(settings.max_per_arm.get, arms)]
+    return Policy(
+        value=record.sign * (settings.value or 1),
+        contact_cost=np.array([cost.contact for cost in costs]),
+        redemption_cost=np.array([cost.redemption for cost in costs]),
+        limits=np.array([np.inf if limit is None else limit for limit in limits], float),
+        one_per_household=settings.unit == "household",
+    )

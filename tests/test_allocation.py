@@ -1,0 +1,85 @@
+"""Allocation against an LP solver, and the draws against their limits and stated chances."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.optimize import linprog
+
+from liftline.models.allocation import allocate
+from liftline.models.draws import design_list, design_test
+from liftline.models.policy import NO_CONTACT, Policy, pick
+
+INF = np.inf
+
+
+def case(seed, people=600):
+    """Any mix of messages, costs, limits, households and tied scores."""
+    random = np.random.default_rng(seed)
+    messages = random.integers(1, 4)
+    limits = np.r_[random.uniform(20, 400), random.integers(10, 400), random.integers(0, 200, messages)]
+    limits[random.random(len(limits)) < 0.4] = INF
+    costs = random.uniform(0, 2, messages), random.uniform(0, 4, messages) * (seed % 3 == 0)
+    policy = Policy(20, *costs, limits, one_per_household=seed % 4 == 0)
+    baseline = random.uniform(0.1, 0.3, (people, 1))
+    uplift = random.normal(0.05, 0.1, (people, messages)).round(1 if seed % 5 == 0 else 9)
+    unit = np.unique(random.integers(0, people * (1 if seed % 2 else 100), people), return_inverse=True)[1]
+    return policy.options(np.hstack([baseline, baseline + uplift]), unit), limits, random
+
+
+def best_possible(options, limits):
+    units, messages = options.net.shape
+    rows = np.repeat(options.rows, messages)
+    usage = np.vstack([options.cost.ravel(), rows, *(rows * np.tile(flag, units) for flag in np.eye(messages))])
+    one_each, finite = sparse.kron(sparse.eye(units), np.ones((1, messages))), np.isfinite(limits)
+    return -linprog(
+        -options.net.ravel(), sparse.vstack([usage[finite], one_each]), np.r_[limits[finite], [1] * units]
+    ).fun
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(0, 10_000))
+def test_the_allocation_matches_an_lp_solver_up_to_rounding(seed):
+    options, limits, random = case(seed)
+    chosen = allocate(options, limits, random.random(len(options.rows)))
+    assert (options.total_usage(chosen) <= limits + 1e-6).all()
+    # The programme splits at most one unit for each limit.
+    rounding = np.isfinite(limits).sum() * options.net.max()
+    assert -1e-6 <= best_possible(options, limits) - pick(options.net, chosen).sum() <= rounding + 1e-6
+
+
+def test_a_cheaper_message_wins_when_money_is_short():
+    predicted = np.tile([0, 0.4, 0.2], (1000, 1))
+    policy = Policy(10, np.array([2, 0.5]), np.zeros(2), np.array([800, INF, INF, INF]))
+    chosen = allocate(policy.options(predicted, np.arange(1000)), policy.limits, np.arange(1000) / 1000)
+    assert list(np.bincount(chosen + 1)) == pytest.approx([0, 200, 800], abs=4)
+
+
+def test_a_coupon_cashed_by_a_sure_thing_is_waste():
+    policy = Policy(20, np.zeros(1), np.array([5.0]), np.full(3, INF))
+    options = policy.options(np.array([[0.8, 0.9], [0.05, 0.15]]), np.arange(2))
+    assert options.net[:, 0] == pytest.approx([2 - 4.5, 2 - 0.75])
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 10_000), st.sampled_from([0, 0.1, 0.5]), st.sampled_from([0, 0.05, 0.5]))
+def test_whoever_is_drawn_the_limits_hold(seed, holdout, explore):
+    options, limits, random = case(3 * seed + 1)
+    ties = random.random(len(options.rows))
+    for design in (design_list(options, limits, holdout, explore, ties), design_test(options, limits, 150)):
+        for _ in range(3):
+            usage = options.total_usage(design.draw(random.random(len(ties)))[0])
+            assert (usage <= limits + 1e-6).all() and usage == pytest.approx(design.usage(options))
+
+
+def test_the_stated_chances_are_the_real_ones_and_the_shares_are_as_set():
+    random = np.random.default_rng(0)
+    policy = Policy(10, np.ones(2), np.zeros(2), np.array([INF, 200, INF, INF]))
+    options = policy.options(np.c_[np.zeros(1000), random.random((1000, 2))], np.arange(1000))
+    design = design_list(options, policy.limits, 0.1, 0.05, random.random(1000))
+    arms, explored = np.array([design.draw(random.random(1000)) for _ in range(2000)]).transpose(1, 0, 2)
+    seen = np.column_stack([(arms == arm).mean(axis=0) for arm in (NO_CONTACT, 0, 1)])
+    assert seen == pytest.approx(design.chances[design.stratum], abs=0.03)
+    assert (set((arms != NO_CONTACT).sum(axis=1)), set(explored.sum(axis=1))) == ({200}, {10})
+    assert design.chances[design.planned != NO_CONTACT, 0] == pytest.approx(0.1, abs=0.005)

@@ -1,0 +1,157 @@
+"""Lists as next week's experiment. benchmarks/closed_loop.py is the full version."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.closed_loop import START, WEEK, World
+from liftline.models.accounts import incremental_outcomes
+from liftline.models.change import find_change
+from liftline.models.effects import average_effects
+from liftline.models.learners import OneModel
+from liftline.models.trial import Trial
+from liftline.pipelines.ledger import ledger_folder, read_assignments, read_ledger
+from tests.campaigns import run_to, snapshot, targets, training
+
+FIRST = "list-2026-01-12"
+
+
+@pytest.fixture(scope="module")
+def after_one_list(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("loop") / "world", size=6000, strength=2)
+    return world, world.run(1)
+
+
+@pytest.fixture
+def world(after_one_list, tmp_path):
+    world, _ = after_one_list
+    home, world.folder = world.folder, shutil.copytree(world.folder, tmp_path / "world", symlinks=True)
+    world.random = np.random.default_rng(1)
+    yield world
+    world.folder = home
+
+
+def ledger(world, number=0):
+    out = world.folder / "out" / "loop"
+    return read_assignments(ledger_folder(out) / read_ledger(out)[number].name)
+
+
+def send(world, rows, week=1):
+    world.log(rows, week)
+    world.live(week, rows["id"])
+
+
+def checked(world):
+    return run_to("validate", world.folder / "campaign.yml", str(START + 2 * WEEK))
+
+
+def test_the_ledger_has_everybody_eligible_and_a_retry_adds_nothing(world):
+    drawn, listed = ledger(world), world.published(1)
+    assert set(drawn["person_id"]) == set(world.people.index) - set(world.opted_out)
+    assert set(drawn["person_id"][drawn["arm"] == "coupon"]) == set(listed["id"])
+    assert list(drawn["probability_coupon"] + drawn["probability_holdout"]) == pytest.approx([1] * len(drawn))
+    assert (drawn["probability_coupon"].sum(), set(drawn["wave"])) == (pytest.approx(len(listed)), {FIRST})
+    again = world.run(1)
+    assert (len(read_ledger(again.out)), list(targets(again.dir)["person_id"])) == (1, list(listed["id"]))
+
+
+@pytest.mark.parametrize("name", [FIRST, "the CRM's own name", None])
+def test_sends_find_their_list_which_supplies_controls_and_probabilities(world, name):
+    drawn, listed = ledger(world).set_index("person_id"), world.published(1)
+    leaked = pd.DataFrame({"id": drawn.index[drawn["reason"] == "holdout"][:7], "arm": "COUPON"})
+    rows = pd.concat([listed[["id", "arm"]][:960], leaked])
+    send(world, rows.assign(batch=name) if name else rows)
+    run = checked(world)
+    (sent,), rows = run.record.sent_lists, training(run).query("wave == @FIRST").set_index("person_id")
+    assert (sent.wave, sent.share_sent, sent.held_out_contacted) == (FIRST, 960 / len(listed), 7)
+    assert rows[["arm", "probability"]].equals(drawn[["arm", "probability"]])
+    assert [(wave.wave, wave.used) for wave in run.record.waves] == [("pilot", True), (FIRST, True)]
+    assert (run.record.accounts[-1].contacted, run.record.accounts[-1].spend) == (960, 1440)
+
+    events = pd.read_parquet(world.folder / "events")
+    views = events[(events["type"] == "view") & events["at"].between(START, START + WEEK, "left")]
+    assert rows["view_count_7d"].sum() == views["id"].isin(rows.index).sum()
+
+
+def test_a_list_that_was_never_sent_teaches_nothing_and_harms_nothing(world):
+    world.live(1, [])
+    world.configure(policy={"frequency_cap": {"contacts": 1, "days": 10}})
+    run = world.run(2)
+    assert (run.record.status, run.record.sent_lists, set(training(run)["wave"])) == ("published", [], {"pilot"})
+    assert run.record.counts["at_frequency_cap"] == 0
+
+
+def test_the_next_list_knows_the_cap_the_result_and_whom_to_remove(world):
+    listed = world.published(1)
+    send(world, listed[["id", "arm"]])
+    world.configure(policy={"frequency_cap": {"contacts": 1, "days": 10}})
+    run = world.run(2)
+    assert (
+        run.record.counts["at_frequency_cap"] == len(listed) and not listed["id"].isin(world.published(2)["id"]).any()
+    )
+    assert set(pd.read_csv(run.out / "latest" / "removals.csv", dtype=str)["person_id"]) == set(listed["id"])
+    found = run.record.accounts[-1].incremental_outcomes
+    assert found.low < world.uplift(1)[listed["id"]].sum() < found.high
+    assert "Results of closed waves" in (run.dir / "report.html").read_text()
+
+
+def test_a_new_version_joins_the_ledger_but_a_sent_list_is_never_replaced(world):
+    first = world.published(1)
+    world.configure(policy={"max_targets": 700})
+    out = world.run(1).out
+    assert ([entry.wave for entry in read_ledger(out)], len(world.published(1))) == ([FIRST, FIRST], 700)
+    send(world, first[["id", "arm"]])
+    before = snapshot(out)
+    world.configure(policy={"max_targets": 500})
+    assert (world.run(1).record.status, snapshot(out), len(read_ledger(out))) == ("backfill", before, 2)
+    assert checked(world).record.sent_lists[0].entry == read_ledger(out)[0].name
+
+
+def test_a_clearly_worse_model_does_not_replace_the_one_in_use(world, after_one_list, monkeypatch):
+    treated = world.random.random(world.size) < 0.5
+    world.log(pd.DataFrame({"id": world.people.index, "arm": np.where(treated, "coupon", "holdout"), "batch": "b"}), 1)
+    world.live(1, world.people.index[treated])
+    fit = OneModel.fit_trial
+    monkeypatch.setattr(OneModel, "fit_trial", lambda model, features, trial: fit(model, 0 * features, trial))
+    run = world.run(2)
+    assert run.record.kept_model == run.record.model == after_one_list[1].record.model
+    assert world.uplift(2)[world.published(2)["id"]].mean() > 0.15
+
+
+def targeted_wave(random, effect, size=10_000):
+    """The likeliest fifth are targets. Returns the trial, their feature, and the outcomes that contact added."""
+    x = random.random(size)
+    target = (x > 0.8).astype(int)
+    arm = (random.random(size) < np.where(target, 0.9, 0.02)).astype(int)
+    outcome = (random.random(size) < 0.05 + 0.4 * x + arm * effect(x)).astype(float)
+    chance = np.where(arm, np.where(target, 0.9, 0.02), np.where(target, 0.1, 0.98))
+    return Trial(("c", "m"), arm, target, np.arange(size), chance, outcome, np.ones(size, int)), x, arm @ effect(x)
+
+
+@pytest.mark.parametrize("effect", [lambda x: 0 * x, lambda x: 0.2 * x], ids=["none", "real"])
+def test_reported_results_cover_the_truth_however_the_list_was_targeted(effect):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        trial, x, added = targeted_wave(random, effect)
+        found, average = incremental_outcomes(trial), average_effects(trial)["m"]
+        covered.append([found.low <= added <= found.high, average.low <= effect(x).mean() <= average.high])
+    assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
+
+
+def test_a_list_that_tested_only_its_targets_says_nothing_of_everyone():
+    trial, _, _ = targeted_wave(np.random.default_rng(0), lambda x: 0.2 * x)
+    assert average_effects(trial.take((trial.wave == 1) | (trial.arm == 0))) == {}
+
+
+@pytest.mark.parametrize(("last_sign", "expected"), [(1, None), (-1, 4)])
+def test_a_moved_effect_is_dated_and_a_steady_one_left_alone(last_sign, expected):
+    for seed in range(5):
+        random, period = np.random.default_rng(seed), np.repeat(np.arange(6), 3000)
+        features, arm = random.normal(size=(18_000, 5)).astype(np.float32), random.integers(0, 2, 18_000)
+        effect = 0.12 * np.sign(features[:, 0]) * np.where(period >= 4, last_sign, 1)
+        outcome = (random.random(18_000) < 0.2 + 0.03 * period + arm * effect).astype(float)
+        trial = Trial(("c", "m"), arm, period, np.arange(18_000), np.full(18_000, 0.5), outcome)
+        change = find_change(features, trial, period, OneModel().fit_trial(features, trial).predict_outcomes(features))
+        assert (change and change.period) == expected
