@@ -16,4 +16,13 @@ outcome:
   events: [viewing, purchase]
   window_days: 7
 features:
-  exclude: [email, phone]
+  exclude: [full_name]
+policy:
+  value: 40
+  costs: {coupon: {contact: 0.1, redemption: 5}}
+  budget: 20000
+  frequency_cap: {contacts: 2, days: 30}
+publish:
+  formats: [csv, klaviyo]
+  contacts: {email: email, phone: phone}
+  phone_region: GB

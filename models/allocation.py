@@ -11,6 +11,8 @@ from liftline.models.policy import BUDGET, NO_CONTACT, TARGETS, Options, pick
 
 MOST_PRICINGS = 300
 TOLERANCE = 1e-9
+# Prices from a sample this large are so near the true ones that the gain hardly differs.
+PRICING_UNITS = 30_000
 
 
 def best_arm(net: np.ndarray) -> np.ndarray:
@@ -23,7 +25,13 @@ def allocate(options: Options, limits: np.ndarray, draw: np.ndarray) -> np.ndarr
     unlimited = best_arm(options.net)
     if (options.total_usage(unlimited) <= limits).all():
         return unlimited
-    surplus, wanted = _price(options, limits, unlimited, draw)
+    sample = np.random.default_rng(0).random(len(draw)) < PRICING_UNITS / len(draw)
+    part = Options(options.net[sample], options.cost[sample], options.rows[sample])
+    prices, mix = _price(part, limits * sample.mean())
+    surplus, wanted, below = _surplus(options, prices), np.full(len(draw), NO_CONTACT), 0.0
+    for share, each in mix:
+        wanted = np.where(draw >= below, NO_CONTACT if each is None else best_arm(_surplus(options, each)), wanted)
+        below += share
     chosen, room = np.full(len(draw), NO_CONTACT), limits * (1 + 1e-12)
     # The programme splits a few units between arms. They are rounded, and what that frees is filled.
     while True:
@@ -41,29 +49,27 @@ def allocate(options: Options, limits: np.ndarray, draw: np.ndarray) -> np.ndarr
         wanted = np.where(possible.any(axis=1), np.where(possible, surplus, -np.inf).argmax(axis=1), NO_CONTACT)
 
 
-def _price(
-    options: Options, limits: np.ndarray, unlimited: np.ndarray, draw: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each option's gain beyond the price of what it uses, and a rounding of the best fractional allocation."""
-    finite, scale = np.isfinite(limits), pick(options.net, unlimited).sum()
-    unit_of = np.where(limits > 0, limits, 1)[finite]
-    allocations, prices = [np.full(len(draw), NO_CONTACT, np.int8)], np.zeros(len(limits))
-    gains, usages, best_mix = [0.0], [np.zeros(finite.sum())], np.ones(1)
-    found, surplus, chosen = 0.0, options.net, unlimited
+def _surplus(options: Options, prices: np.ndarray) -> np.ndarray:
+    """Each option's gain beyond the price of what it uses."""
+    return options.net - prices[BUDGET] * options.cost - options.rows[:, None] * (prices[TARGETS] + prices[2:])
+
+
+def _price(options: Options, limits: np.ndarray) -> tuple[np.ndarray, list[tuple[float, np.ndarray | None]]]:
+    """The limits' prices, and the best allocation: a mix of those that some prices give. None contacts nobody."""
+    finite, prices = np.isfinite(limits), np.zeros(len(limits))
+    scale, unit_of = options.net.max(axis=1).clip(0).sum() or 1, np.where(limits > 0, limits, 1)[finite]
+    tried: list[np.ndarray | None] = [None]
+    gains, usages, shares, found = [0.0], [np.zeros(finite.sum())], np.ones(1), 0.0
     for _ in range(MOST_PRICINGS):
-        bound = (pick(surplus, chosen).sum() + prices[finite] @ limits[finite]) / scale
-        if bound - found <= TOLERANCE:
+        surplus = _surplus(options, prices)
+        chosen = best_arm(surplus)
+        if (pick(surplus, chosen).sum() + prices[finite] @ limits[finite]) / scale - found <= TOLERANCE:
             break
-        allocations.append(chosen.astype(np.int8))
+        tried.append(prices.copy())
         gains.append(pick(options.net, chosen).sum() / scale)
         usages.append(options.total_usage(chosen)[finite] / unit_of)
         mix = linprog(-np.array(gains), np.array(usages).T, limits[finite] / unit_of, np.ones((1, len(gains))), [1])
-        found, best_mix, last_prices = -mix.fun, mix.x, prices.copy()
-        prices[finite] = -mix.ineqlin.marginals * scale / unit_of
-        if (prices == last_prices).all():
+        found, shares, prices[finite] = -mix.fun, mix.x, -mix.ineqlin.marginals * scale / unit_of
+        if (prices == tried[-1]).all():
             break
-        surplus = options.net - prices[BUDGET] * options.cost - options.rows[:, None] * (prices[TARGETS] + prices[2:])
-        chosen = best_arm(surplus)
-    mixed = np.flatnonzero(best_mix > 0)
-    which = np.searchsorted(np.cumsum(best_mix[mixed])[:-1], draw, "right")
-    return surplus, np.array([allocations[each] for each in mixed], int)[which, np.arange(len(draw))]
+    return prices, [(share, each) for share, each in zip(shares, tried, strict=True) if share > 0]

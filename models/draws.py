@@ -3,6 +3,7 @@
 Every count is fixed before anybody is drawn, so the limits hold whoever comes up and every chance is exact.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,8 @@ from liftline.models.allocation import allocate, best_arm
 from liftline.models.policy import BUDGET, NO_CONTACT, TARGETS, Options, pick
 
 HELD, MODEL, FIRST_EXPLORED = 0, 1, 2
-FITTING_ROUNDS = 8
+FITTING_ROUNDS = 6
+NEAR_ENOUGH = 0.99995
 
 
 @dataclass(frozen=True)
@@ -50,22 +52,24 @@ class Design:
 def design_list(options: Options, limits: np.ndarray, holdout: float, explore: float, ties: np.ndarray) -> Design:
     """The best design found whose contacts, explored ones among them, stay within `limits`."""
     wanted, allowed, fitting = best_arm(options.net), limits / (1 - holdout), []
-    least = np.r_[options.cost.min(), np.ones(len(limits) - 1)]
-    while True:
-        for attempt in range(FITTING_ROUNDS):
-            planned = allocate(options, allowed, ties)
-            design = _with_counts(options, limits, planned, holdout, explore)
-            usage = design.usage(options)
-            if _within(usage, limits):
-                if (planned == wanted).all() or (limits - usage < least)[: TARGETS + 1].any():
-                    return design
-                fitting.append((pick(options.net, planned).sum(), design))
-            # Half steps at the end, or rounding would make it swing either side of a limit.
-            room = np.divide(limits, usage, out=np.ones(len(limits)), where=usage > 0)
-            allowed = allowed * room ** (1 if attempt < 3 else 0.5)
-        if fitting:
-            return max(fitting, key=lambda each: each[0])[1]
-        limits = limits * 0.98
+    one_row = np.r_[options.cost.min(), np.ones(len(limits) - 1)]
+    for attempt in itertools.count():
+        planned = allocate(options, allowed, ties)
+        design = _with_counts(options, limits, planned, holdout, explore)
+        usage = design.usage(options)
+        if _within(usage, limits):
+            used_up = (limits - usage < one_row) | (usage > NEAR_ENOUGH * limits)
+            if (planned == wanted).all() or used_up[: TARGETS + 1].any():
+                return design
+            fitting.append((pick(options.net, planned).sum(), design))
+        if fitting and attempt >= FITTING_ROUNDS:
+            break
+        # Rounding can make the usage swing either side of a limit, so the steps halve and the aim creeps down.
+        aim = (limits - one_row / 4 * (2 ** max(attempt - 2, 0) - 1)).clip(0)
+        allowed = allowed * np.divide(aim, usage, out=np.ones(len(limits)), where=usage > 0) ** (
+            1 if attempt < 3 else 0.5
+        )
+    return max(fitting, key=lambda each: each[0])[1]
 
 
 def design_test(options: Options, limits: np.ndarray, size: int) -> Design:

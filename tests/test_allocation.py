@@ -49,6 +49,15 @@ def test_the_allocation_matches_an_lp_solver_up_to_rounding(seed):
     assert -1e-6 <= best_possible(options, limits) - pick(options.net, chosen).sum() <= rounding + 1e-6
 
 
+def test_prices_from_a_sample_lose_next_to_nothing(monkeypatch):
+    options, _, random = case(10_001, people=300_000)
+    limits, ties = np.r_[20_000, 25_000, [12_000] * options.net.shape[1]], random.random(len(options.rows))
+    sampled = allocate(options, limits, ties)
+    monkeypatch.setattr("liftline.models.allocation.PRICING_UNITS", INF)
+    assert (options.total_usage(sampled) <= limits + 1e-6).all()
+    assert pick(options.net, sampled).sum() > 0.999 * pick(options.net, allocate(options, limits, ties)).sum()
+
+
 def test_a_cheaper_message_wins_when_money_is_short():
     predicted = np.tile([0, 0.4, 0.2], (1000, 1))
     policy = Policy(10, np.array([2, 0.5]), np.zeros(2), np.array([800, INF, INF, INF]))
