@@ -83,6 +83,15 @@ def test_hundreds_of_waves_with_few_outcomes_leave_scores_calibrated():
     assert predicted.mean(axis=0) == pytest.approx([outcome[arm == each].mean() for each in (0, 1)], rel=0.05)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_strong_effects_on_a_flat_baseline_do_not_unsettle_the_fit(seed):
+    random = np.random.default_rng(seed)
+    features, arm = random.integers(0, 2, (8000, 4)), random.choice(3, 8000, p=[0.6, 0.1, 0.3])
+    truth = 0.12 + 0.3 * np.column_stack([0 * arm, features[:, 0], features[:, 1]])
+    model = OneModel().fit(features, arm, random.random(8000) < truth[np.arange(8000), arm])
+    assert np.abs(model.predict_outcomes(features) - truth).mean(axis=0).max() < 0.05
+
+
 def test_trees_join_in_where_the_effect_is_strong_and_tangled():
     random = np.random.default_rng(0)
     features, arm = random.normal(size=(100_000, 10)).astype(np.float32), random.integers(0, 2, 100_000)

@@ -52,6 +52,26 @@ class TermsAndTrees:
         return link.bounded(outcomes)
 
 
+class Leftover:
+    """What the terms leave unexplained between one message and control."""
+
+    def __init__(self, pair: Trial, outcomes: np.ndarray, terms: TermModel) -> None:
+        link, weight = terms.link, pair.fitting_weight
+        self.treated, self.uplift = float(np.average(pair.arm, weights=weight)), outcomes[:, 1] - outcomes[:, CONTROL]
+        self.pooled, self.side = outcomes[:, CONTROL] + self.treated * self.uplift, pair.arm - self.treated
+        measured = measure_noise(link, pair, weight, self.pooled + self.side * self.uplift, terms.long_tail_is_luck)
+        by_wave = np.bincount(pair.wave, weight * measured.residual) / np.bincount(pair.wave, weight)
+        self.residual = measured.residual - by_wave[pair.wave]
+        precision = weight / (link.variance(self.pooled) if link.kind == "logit" else measured.variance)
+        by_unit = np.bincount(pair.unit, precision * self.side * self.residual)
+        self.precision = precision * (precision @ self.side**2) / max(by_unit @ by_unit, 1e-12)
+
+    def evidence_for(self, change: np.ndarray) -> tuple[float, float]:
+        """The score and the information for adding some multiple of `change` to the uplift."""
+        along = self.side * change
+        return float(self.precision @ (self.residual * along)), float(self.precision @ along**2)
+
+
 class OneModel(Learner):
     """A sparse Bayesian baseline with effect terms on top, blended with boosted trees where those do better."""
 
@@ -63,39 +83,27 @@ class OneModel(Learner):
         for arm in range(1, len(trial.arms)):
             rows, pair = trial.against_control(arm)
             sample = np.sort(np.random.default_rng(self.seed).permutation(len(pair))[:MOST_TREE_ROWS])
-            seen = features[rows[sample]]
-            outcomes = terms(seen)[:, [CONTROL, arm]]
-            if len(pair) and (opinion := self._second_opinion(arm, seen, pair.take(sample), outcomes, terms)):
+            if len(pair) and (opinion := self._second_opinion(arm, features[rows[sample]], pair.take(sample), terms)):
                 opinions.append(opinion)
         return TermsAndTrees(terms, opinions)
 
-    def _second_opinion(
-        self, arm: int, features: np.ndarray, pair: Trial, outcomes: np.ndarray, terms: TermModel
-    ) -> EffectTrees | None:
+    def _second_opinion(self, arm: int, features: np.ndarray, pair: Trial, terms: TermModel) -> EffectTrees | None:
         """Trees on the R-learner's loss. Their share is what they add on unseen rows to terms that saw all."""
-        weight, treated, uplift = pair.fitting_weight, float(pair.arm.mean()), outcomes[:, 1] - outcomes[:, CONTROL]
-        pooled, side = outcomes[:, CONTROL] + treated * uplift, pair.arm - treated
-        link, measured = (
-            terms.link,
-            measure_noise(terms.link, pair, weight, pooled + side * uplift, terms.long_tail_is_luck),
-        )
-        residual = measured.residual
-        residual -= (np.bincount(pair.wave, weight * residual) / np.bincount(pair.wave, weight))[pair.wave]
-        precision = weight / (link.variance(pooled) if link.kind == "logit" else measured.variance)
-        noise = np.sum(np.bincount(pair.unit, precision * side * residual) ** 2) / (precision @ side**2 + 1e-12)
-        if precision @ (side * (uplift - uplift.mean())) ** 2 <= STRONG_SIGNAL**2 * noise:
+        left = Leftover(pair, terms(features)[:, [CONTROL, arm]], terms)
+        if left.evidence_for(left.uplift - left.uplift.mean())[1] <= STRONG_SIGNAL**2:
             return None
-
-        design = side * np.maximum(link.slope(pooled), 1e-3 * link.slope(pooled).mean())
-        target, curvature = (residual + side * uplift) / design, precision * design**2
+        slope = terms.link.slope(terms.link.bounded(left.pooled))
+        slope = np.maximum(slope, 1e-3 * slope.mean())
+        target, curvature = (left.residual / left.side + left.uplift) / slope, left.precision * (left.side * slope) ** 2
         fold, trees, unseen = unit_folds(pair.unit, FOLDS, self.seed), [], np.full(len(pair), np.nan)
+        if len(np.unique(fold)) < FOLDS or not curvature.any():
+            return None
         for left_out in range(FOLDS if len(pair) < MOST_TREE_ROWS / 2 else 1):
             trees.append(self._boost(features, target, curvature / curvature.mean(), fold == left_out))
             unseen[fold == left_out] = trees[-1](features[fold == left_out])
-        difference = np.nan_to_num(design * unseen - side * uplift)
-        share = float(precision @ (residual * difference) / (precision @ difference**2 + noise))
-        average = Sum(0, [(1 / len(trees), each) for each in trees])
-        return EffectTrees(arm, treated, average, min(share, 1)) if share > SMALLEST_SHARE else None
+        score, information = left.evidence_for(np.nan_to_num(slope * unseen - left.uplift))
+        share, average = min(score / (information + 1), 1), Sum(0, [(1 / len(trees), each) for each in trees])
+        return EffectTrees(arm, left.treated, average, share) if share > SMALLEST_SHARE else None
 
     def _boost(self, features: np.ndarray, target: np.ndarray, weight: np.ndarray, unseen: np.ndarray) -> Function:
         def data(rows: np.ndarray, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:

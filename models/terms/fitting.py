@@ -11,7 +11,7 @@ from liftline.models.terms.model import TermModel
 from liftline.models.terms.search import nominate
 from liftline.models.terms.selection import Selection, select
 from liftline.models.terms.shapes import Shapes, Term
-from liftline.models.trial import Trial
+from liftline.models.trial import CONTROL, Trial
 
 # The share of a large experiment that each round reads. Coarse structure shows in a sample.
 ROUND_SHARES = (1 / 16, 1 / 16, 1 / 8, 1 / 4, 1, 1)
@@ -42,7 +42,11 @@ def fit_terms(features: np.ndarray, trial: Trial, weight: np.ndarray, seed: int 
         rows = by_arm[draw[by_arm] < _share_to_read(number, trial)]
         part, codes = trial.take(rows), shapes.codes.take(rows, axis=1)
         waves = np.unique(trial.wave[rows])
-        wanted, extra[rows] = _sums(shapes, fitted, codes, part.arm)
+        wanted, added, untreated = _sums(shapes, fitted, codes, part.arm)
+        # From control alone: if it followed the effects, it could stand in for them and set the rounds swinging.
+        slope = link.slope(link.mean(untreated.clip(link.start() - 4 * link.step, link.start() + 4 * link.step)))
+        evening = 1 - slope / slope.mean()
+        extra[rows] = added + (evening - 1) * fitted[()][part.arm, 1]
         wanted += wave_levels[trial.wave[rows]]
         # A step from far away can overshoot wildly. The next line is drawn part of the way there.
         step = np.nan_to_num(wanted - margin[rows])
@@ -59,7 +63,7 @@ def fit_terms(features: np.ndarray, trial: Trial, weight: np.ndarray, seed: int 
         contrasts = Contrasts.given(np.bincount(part.arm, fit.curvature, len(trial.arms)))
         if len(shapes.codes) and number < len(ROUND_SHARES) - 1:
             terms = {(): 0.0} | nominate(shapes, parents, fit, contrasts) | terms
-        selection, strength = _weigh(shapes, terms, established, fit, contrasts, wave_levels[waves])
+        selection, strength = _weigh(shapes, terms, established, fit, contrasts, wave_levels[waves], evening)
         fitted = dict(zip(terms, selection.coefficients.reshape(-1, 2, len(terms)).transpose(2, 0, 1), strict=True))
         if len(rows) == len(trial):
             settled.append(fitted)
@@ -72,7 +76,9 @@ def fit_terms(features: np.ndarray, trial: Trial, weight: np.ndarray, seed: int 
     coefficients, level = _average(settled[-AVERAGED_ROUNDS:] or [fitted]), _typical_level(link, margin, seen, trial)
     coefficients[()][:, 0] += level
     reach = (float(seen.min() + level - link.step), float(seen.max() + level + link.step))
-    return TermModel.using(link, shapes, coefficients, reach, cap)
+    return TermModel.using(
+        link, shapes, coefficients, reach, float(link.slope(link.mean(np.clip(untreated + level, *reach))).mean()), cap
+    )
 
 
 def _typical_level(link: Link, margin: np.ndarray, without_waves: np.ndarray, trial: Trial) -> float:
@@ -96,10 +102,11 @@ def _share_to_read(number: int, trial: Trial) -> float:
 
 
 def _sums(shapes: Shapes, fitted: dict[Term, np.ndarray], codes: np.ndarray, arm: np.ndarray) -> np.ndarray:
-    """Each row's margin and extra, under its own arm."""
-    sums, coefficients = np.empty((2, len(arm))), np.array(list(fitted.values()), np.float32)
+    """Each row's two sums under its own arm, and its margin under control."""
+    sums, coefficients = np.empty((3, len(arm))), np.array(list(fitted.values()), np.float32)
     for each, rows in chunks(arm, len(fitted)):
-        sums[:, rows] = coefficients[:, each].T @ shapes.values(list(fitted), codes[:, rows])
+        wanted = np.column_stack([coefficients[:, each], coefficients[:, CONTROL, 0]])
+        sums[:, rows] = wanted.T @ shapes.values(list(fitted), codes[:, rows])
     return sums
 
 
@@ -110,10 +117,11 @@ def _weigh(
     fit: Linearised,
     contrasts: Contrasts,
     wave_levels: np.ndarray,
+    evening: np.ndarray,
 ) -> tuple[Selection, np.ndarray]:
     """The selection, and how much each term explains: of the effects, and in all."""
-    order, constant = list(terms), len(terms)
-    full, total, span = fit.normal_equations(shapes, order, wave_levels)
+    order, even = list(terms), len(terms)
+    full, total, span = fit.normal_equations(shapes, order, wave_levels, evening)
     full[:, 0, 0] += 1e-9
     # Each arm's intercept, which is column 0, is always in the model, and so is taken out of the other columns.
     overlap = full[:, 0] / full[:, :1, 0]
@@ -121,7 +129,7 @@ def _weigh(
     # However few its people, no segment is likely to differ by more than about two logits.
     penalty = (span / (4 / 3 * fit.link.step)) ** 2 + 1e-9
     outcomes = fit.trial.cell_sums(fit.trial.outcome).sum(axis=0) / fit.trial.cell_sums().sum(axis=0).clip(1)
-    penalty[constant] = 1 / (np.ptp(outcomes) + 1e-6 * fit.link.step * fit.slope.mean()) ** 2
+    penalty[even] = 1 / (np.ptp(outcomes) + 1e-6 * fit.link.step * fit.slope.mean()) ** 2
     gram += (penalty + 1e-4 * full.diagonal(axis1=1, axis2=2))[:, None] * np.eye(len(penalty))
 
     # Half of the prior goes to features that are already known to matter.
@@ -129,8 +137,7 @@ def _weigh(
     chance = np.array([prior * (favour[shapes.feature[t[0]]] if len(t) == 1 else 1) for t, prior in terms.items()])
     prior = np.outer(contrasts.chance, np.outer([1 - ADDITIVE_CHANCE, ADDITIVE_CHANCE], chance))
     prior[0] = contrasts.chance[0] * np.outer([1, 0.3 * (fit.link.kind == "log")], chance).ravel()
-    prior[contrasts.balanced, constant] = EVEN_EFFECT_CHANCE * contrasts.chance[contrasts.balanced]
-    # An even effect waits too. It tilts the arms along the last round's fit, and would stand in for that fit's terms.
+    prior[contrasts.balanced, even] = EVEN_EFFECT_CHANCE * contrasts.chance[contrasts.balanced]
     simple = np.tile([len(term) == 1 for term in order], 2)
     selection = select(gram, score, contrasts.by_arm, prior, simple, [order.index(line) for line in shapes.lines])
 

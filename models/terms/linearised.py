@@ -65,7 +65,7 @@ class Linearised:
         return found * between * information / (1 + between * information)
 
     def normal_equations(
-        self, shapes: Shapes, terms: list[Term], wave_levels: np.ndarray
+        self, shapes: Shapes, terms: list[Term], wave_levels: np.ndarray, evening: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each arm's Gram matrix and scores, and each column's range.
 
@@ -82,6 +82,7 @@ class Linearised:
             design = np.empty((2 * size, values.shape[1]), np.float32)
             np.multiply(values, root[rows], out=design[size:])
             np.multiply(design[size:], slope[rows], out=design[:size])
+            design[size] *= evening[rows]
             gram[arm] += design @ design.T
             score[arm] += design @ target[rows]
         return gram, score, np.append(span, span / self.slope.mean())

@@ -7,13 +7,18 @@ import numpy as np
 from liftline.models.binning import bin_codes
 from liftline.models.terms.links import Link
 from liftline.models.terms.shapes import Shapes, Term, term_values
+from liftline.models.trial import CONTROL
 
 BATCH_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class TermModel:
-    """Under each arm, the expected outcome is link(one sum of terms) + another."""
+    """Under each arm, the expected outcome is link(one sum of terms) + another.
+
+    The first term is the constant. On the link's scale, it gives the most effect to those with the
+    steepest baseline. In the second sum it multiplies `evening`, which takes that back.
+    """
 
     link: Link
     columns: list[int]
@@ -26,6 +31,7 @@ class TermModel:
     """Terms by arms by the two sums."""
     margins: tuple[float, float]
     """The range seen in training. A new mix of extremes is not taken beyond it."""
+    mean_slope: float
     long_tail_is_luck: bool
 
     @classmethod
@@ -35,6 +41,7 @@ class TermModel:
         shapes: Shapes,
         coefficients: dict[Term, np.ndarray],
         margins: tuple[float, float],
+        mean_slope: float,
         capped: bool,
     ) -> "TermModel":
         """Keeps only the shapes that the terms use."""
@@ -49,6 +56,7 @@ class TermModel:
             [tuple(map(factors.index, term)) for term in coefficients],
             np.array(list(coefficients.values())),
             margins,
+            mean_slope,
             capped,
         )
 
@@ -61,4 +69,6 @@ class TermModel:
         for start in range(0, len(features), BATCH_ROWS):
             values = term_values(self.terms, self.tables, self.feature, codes[:, start : start + BATCH_ROWS])
             sums[start : start + BATCH_ROWS] = np.tensordot(values.T.astype(float), self.coefficients, 1)
-        return self.link.bounded(self.link.mean(sums[..., 0].clip(*self.margins)) + sums[..., 1])
+        linked = self.link.mean(sums[..., 0].clip(*self.margins))
+        evening = 1 - self.link.slope(linked[:, [CONTROL]]) / self.mean_slope
+        return self.link.bounded(linked + sums[..., 1] + (evening - 1) * self.coefficients[0, :, 1])
