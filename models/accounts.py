@@ -1,27 +1,36 @@
 """What a closed wave achieved, as it was assigned."""
 
 import numpy as np
+from scipy.special import ndtri
 
-from liftline.models.effects import MIN_SHARE_TESTED, effect_scores
+from liftline.models.effects import MIN_SHARE_TESTED, MIN_UNITS_PER_ARM
 from liftline.models.estimate import Interval
-from liftline.models.intervals import interval
 from liftline.models.trial import CONTROL, Trial
+
+# A smaller group that happens to have few outcomes would also seem to have little variance.
+UNITS_TO_TRUST = 100
 
 
 def incremental_outcomes(wave: Trial) -> Interval | None:
-    """The outcomes that the wave's contacts added, or None if too many of them had nobody to be compared with."""
-    sizes = wave.cell_sums()
-    shares = (sizes / sizes.sum(axis=1, keepdims=True))[wave.wave, 1:]
-    # With logged probabilities, those who were contacted are no random part of their wave.
-    own = np.zeros(shares.shape)
-    effects, treated = effect_scores(wave).values, wave.arm != CONTROL
-    if len(wave.arms) == 2:
-        own[:, 0] = np.where(treated, wave.probability, 1 - wave.probability)
-        shares = np.where(shares > 0, own, 0)
-    measured = np.sum(shares * ~np.isnan(effects))
-    if not treated.any() or measured < MIN_SHARE_TESTED * shares.sum():
+    """The outcomes of the contacted, less those of controls weighted to stand for them. None if too many have none."""
+    total, variance, measured = 0.0, 0.0, 0
+    for stratum, units in enumerate(wave.cell_units()):
+        part = wave.take(wave.wave == stratum)
+        treated = part.arm != CONTROL
+        odds = np.where(treated, 0, 1 / part.probability - 1)
+        if units[CONTROL] < MIN_UNITS_PER_ARM or not treated.any() or not odds.any():
+            continue
+        measured += treated.sum()
+        for sign, weight, size in (
+            (1, treated, units[1:].sum()),
+            (-1, odds * treated.sum() / odds.sum(), units[CONTROL]),
+        ):
+            total += sign * weight @ part.outcome
+            deviation = weight * (part.outcome - np.average(part.outcome, weights=weight))
+            observed = np.sum(np.bincount(part.unit, deviation) ** 2) * size / max(size - 1, 1)
+            variance += max(observed, part.outcome.var() * np.sum(weight**2) * (size < UNITS_TO_TRUST))
+    contacted = np.count_nonzero(wave.arm != CONTROL)
+    if not measured or measured < MIN_SHARE_TESTED * contacted:
         return None
-    added = np.nansum(shares * effects, axis=1) * len(wave) * shares.sum() / measured
-    # The strata's sizes were fixed, so differences between them are no error.
-    stratum_mean = np.bincount(wave.wave, added) / np.bincount(wave.wave)
-    return interval(added.mean(), added - stratum_mean[wave.wave], wave.unit)
+    estimate, margin = (float(each * contacted / measured) for each in (total, ndtri(0.975) * np.sqrt(variance)))
+    return Interval(estimate, estimate - margin, estimate + margin)

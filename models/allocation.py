@@ -69,6 +69,10 @@ def _price(options: Options, limits: np.ndarray) -> tuple[np.ndarray, list[tuple
         gains.append(pick(options.net, chosen).sum() / scale)
         usages.append(options.total_usage(chosen)[finite] / unit_of)
         mix = linprog(-np.array(gains), np.array(usages).T, limits[finite] / unit_of, np.ones((1, len(gains))), [1])
+        if not mix.success:
+            # At the edge of precision. The last mix stands, and rounding keeps to the limits whatever it is.
+            tried.pop()
+            break
         found, shares, prices[finite] = -mix.fun, mix.x, -mix.ineqlin.marginals * scale / unit_of
         if (prices == tried[-1]).all():
             break

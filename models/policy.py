@@ -8,8 +8,8 @@ from liftline.models.effects import uplift_of
 
 NO_CONTACT = -1
 BUDGET, TARGETS = 0, 1
-# Redemptions are a matter of chance, so this many of their standard deviations stay unspent.
-RESERVE = 3
+# Redemptions are a matter of chance, and their rate is an estimate, so some of the budget stays unspent.
+RESERVE_DEVIATIONS, RESERVE_SHARE = 3, 0.05
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Policy:
     limits: np.ndarray
     """The budget, the most rows, and the most rows of each message. Infinite where there is none."""
     one_per_household: bool = False
+    outcome_size: float = 1
+    """The mean square of the outcome over its mean: 1 for yes or no."""
 
     @classmethod
     def free(cls, messages: int) -> "Policy":
@@ -61,9 +63,10 @@ class Policy:
     def plannable(self) -> np.ndarray:
         """The limits, less a reserve for more redemptions than expected."""
         budget = self.limits[BUDGET]
-        if np.isinf(budget):
+        if np.isinf(budget) or not self.redemption_cost.any():
             return self.limits
-        return np.r_[budget - min(RESERVE * np.sqrt(self.redemption_cost.max() * budget), budget / 2), self.limits[1:]]
+        deviation = np.sqrt(self.redemption_cost.max() * self.outcome_size * budget)
+        return np.r_[budget - min(RESERVE_DEVIATIONS * deviation + RESERVE_SHARE * budget, budget / 2), self.limits[1:]]
 
     def postage(self, unit: np.ndarray) -> np.ndarray:
         """Each person's part of a row of the list."""

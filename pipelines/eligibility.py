@@ -1,13 +1,13 @@
 """Who may be contacted at all."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
 from liftline.expectations.target_list import is_among
-from liftline.pipelines.database import connect, literal, read_parquet
+from liftline.pipelines.database import Connection, connect, literal, read_parquet
 from liftline.pipelines.dataset import read_frame
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.history import timestamp
@@ -18,7 +18,10 @@ def screened_audience(run: Run) -> pd.DataFrame:
     """person_id, unit, suppressed and eligible, in the order of the scores. Counts each step in the record."""
     audience = pq.ParquetFile(run.work / "audience.parquet").read(["person_id", "unit"]).to_pandas()
     suppressed = suppressed_rows(run, audience)
-    capped = _with_housemates(run, audience, is_among(audience["person_id"], _at_frequency_cap(run))) & ~suppressed
+    assert run.record.as_of
+    with connect() as con:
+        sends = f"(from {read_parquet(run.work / 'raw' / 'exposures.parquet')} where list_number is null)"
+        capped = at_frequency_cap(run, audience, con, sends, run.record.as_of) & ~suppressed
     eligible = ~suppressed & ~capped
     steps = {"suppressed": suppressed, "at_frequency_cap": capped}
     if (run.work / "overlap.parquet").exists():
@@ -42,18 +45,13 @@ def _with_housemates(run: Run, people: pd.DataFrame, barred: np.ndarray) -> np.n
     return is_among(people["unit"], people["unit"][barred]) if run.record.policy.unit == "household" else barred
 
 
-def _at_frequency_cap(run: Run) -> pd.Series:
-    """By the sends in the log, so a list that was never sent uses up nobody's contacts."""
-    cap, record = run.record.policy.frequency_cap, run.record
-    if not cap or not record.as_of:
-        return pd.Series([], dtype=str)
-    with connect() as con:
-        return (
-            con.execute(f"""
-            select person_id from {read_parquet(run.work / "raw" / "exposures.parquet")}
-            where list_number is null and arm <> {literal(record.control)}
-                and exposed_at >= {timestamp(record.as_of - timedelta(days=cap.days))}
-            group by person_id having count(distinct (exposed_at, arm)) >= {cap.contacts}""")
-            .df()["person_id"]
-            .astype(str)
-        )
+def at_frequency_cap(run: Run, people: pd.DataFrame, con: Connection, sends: str, at: datetime) -> np.ndarray:
+    """By the `sends` in the log, so a list that was never sent uses up nobody's contacts."""
+    if not (cap := run.record.policy.frequency_cap):
+        return np.zeros(len(people), bool)
+    capped = con.execute(f"""
+        select person_id from {sends}
+        where lower(arm) <> lower({literal(run.record.control)})
+            and exposed_at >= {timestamp(at - timedelta(days=cap.days))}
+        group by person_id having count(distinct (exposed_at, lower(arm))) >= {cap.contacts}""").df()
+    return _with_housemates(run, people, is_among(people["person_id"], capped["person_id"].astype(str)))

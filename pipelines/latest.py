@@ -20,8 +20,18 @@ from liftline.pipelines.run import ASSIGNMENTS, LIST_FILES, Run
 def locked_latest(out: Path) -> Iterator[RunRecord | None]:
     """Keep other publishers out, and yield the record of the list that is live."""
     with FileLock(out / ".lock"):
+        _relink(out)
         settle_pending(out)
         yield live_record(out)
+
+
+def _relink(out: Path) -> None:
+    """Copying or unzipping a campaign's folder often turns the link into a folder."""
+    if (live := live_record(out)) and not (out / "latest").is_symlink():
+        edition = Path("lists") / f"{live.run_id}.{secrets.token_hex(3)}"
+        (out / "lists").mkdir(exist_ok=True)
+        (out / "latest").rename(out / edition)
+        (out / "latest").symlink_to(edition, target_is_directory=True)
 
 
 def list_before(run: Run, live: RunRecord | None) -> str | None:

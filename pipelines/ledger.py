@@ -34,6 +34,7 @@ class Entry(BaseModel):
     """The waves that the model has seen."""
     outcome: str
     """The settings that defined what the model predicts."""
+    fades: dict[str, float]
     assignments_sha256: str
 
 
@@ -74,7 +75,7 @@ def add_pending(run: Run, name: str) -> None:
         trained_on=same_model.trained_on if same_model else [wave.wave for wave in record.waves if wave.used],
         outcome=same_model.outcome if same_model else outcome_settings(run),
         assignments_sha256=sha256(run.dir / ASSIGNMENTS),
-        **record.model_dump(include={"wave", "as_of", "cutoff", "valid_until", "rule", "model"}),
+        **record.model_dump(include={"wave", "as_of", "cutoff", "valid_until", "rule", "model", "fades"}),
     )
     with replacing(ledger_folder(run.out) / name) as folder:
         write_text(folder / PENDING, "")

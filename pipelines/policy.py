@@ -17,4 +17,5 @@ def policy_of(record: RunRecord) -> Policy:
         redemption_cost=np.array([cost.redemption for cost in costs]),
         limits=np.array([np.inf if limit is None else limit for limit in limits], float),
         one_per_household=settings.unit == "household",
+        outcome_size=record.outcome_size,
     )

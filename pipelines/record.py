@@ -42,7 +42,8 @@ class SentList(BaseModel):
     entry: str
     listed: int
     sent: int
-    """Of the listed rows."""
+    """Of the listed rows, before the window closed."""
+    late_or_repeated: int
     held_out_contacted: int
     others_contacted: int
     first_send: datetime
@@ -87,6 +88,7 @@ class RunRecord(BaseModel):
     """Control, then the arms with enough outcomes to be judged."""
     arms_left_out: dict[str, str] = {}
     binary_outcome: bool = True
+    outcome_size: float = 1
     randomised: bool = True
     learner: str | None = None
     effects: dict[str, Interval] = {}
@@ -99,6 +101,8 @@ class RunRecord(BaseModel):
     policy: Policy = Policy()
     """With the arms spelt as in the data."""
     effect_moved_in: str | None = None
+    fades: dict[str, float] = {}
+    """For each wave in which the effect moved, the weight left to the waves before it."""
     kept_model: str | None = None
     """The model in use, if the retrained one did not replace it."""
     rule: Literal["targeted", "everyone", "test", "hold"] | None = None

@@ -4,12 +4,10 @@ import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
-import pandas as pd
-
 from liftline.pipelines.clock import parse_moment
-from liftline.pipelines.config import load_campaign
+from liftline.pipelines.config import Policy, load_campaign
 from liftline.pipelines.delivery import deliver
-from liftline.pipelines.eligibility import suppressed_rows
+from liftline.pipelines.eligibility import at_frequency_cap, suppressed_rows
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import remove
 from liftline.pipelines.latest import locked_latest, make_latest
@@ -17,7 +15,7 @@ from liftline.pipelines.ledger import ledger_folder, read_assignments
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import Run, campaign_folder, new_run_id, read_record
 from liftline.pipelines.runner import finish
-from liftline.pipelines.target_file import read_opt_outs
+from liftline.pipelines.sources.population import current_sends
 
 
 def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | None = None) -> Run:
@@ -43,21 +41,26 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
         run = Run(folder, campaign, record)
         drawn = read_assignments(ledger_folder(out) / str(earlier.ledger_entry)).drop(columns=["wave", "model"])
         suppressed = suppressed_rows(run, drawn)
-        kept = drawn[~suppressed].assign(rank=lambda rows: rows["rank"].rank().astype("Int64"))
+        record.policy, barred = _with_todays_limits(earlier, campaign.policy), suppressed
+        if campaign.policy.frequency_cap:
+            with current_sends(run) as con:
+                barred = barred | at_frequency_cap(run, drawn, con, "given_exposures", record.started_at)
+        kept = drawn[~barred].assign(rank=lambda rows: rows["rank"].rank().astype("Int64"))
         if kept["rank"].isna().all():
-            raise InputError(f"Everybody on the list of run {earlier.run_id} is now suppressed. Choose another.")
+            raise InputError(
+                f"Everybody on the list of run {earlier.run_id} is now suppressed or capped. Choose another."
+            )
 
         run.create_folder()
         try:
             shutil.copytree(source / "details", folder / "details")
             if (source / "scores.parquet").exists():
                 shutil.copy(source / "scores.parquet", folder)
-            # Those who had opted out before the list was drawn are not in its ledger, but may share an address.
-            deliver(run, kept, pd.concat([drawn["person_id"][suppressed], read_opt_outs(run).dropna()]))
+            deliver(run, kept, drawn["person_id"][suppressed])
             record.status = "published"
             record.reason = (
                 f"Rolled back to the list of run {record.restored_run}, less {earlier.targets - record.targets:,} "
-                f"people suppressed since. {run.details('evaluation')['verdict']}"
+                f"people suppressed or capped since. {run.details('evaluation')['verdict']}"
             )
             make_latest(run, earlier.previous_list)
         except Exception:
@@ -65,6 +68,14 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
             raise
     finish(run)
     return run
+
+
+def _with_todays_limits(earlier: RunRecord, today: Policy) -> Policy:
+    """The list's own checks then refuse one that no longer fits."""
+    spelling = {arm.lower(): arm for arm in earlier.arms}
+    caps = {spelling.get(arm.lower(), arm): cap for arm, cap in today.max_per_arm.items()}
+    limits = {name: getattr(today, name) for name in ("budget", "max_targets", "frequency_cap")}
+    return earlier.policy.model_copy(update=limits | {"max_per_arm": caps})
 
 
 def _earlier_list(out: Path, live: RunRecord | None, run_id: str | None) -> Path:

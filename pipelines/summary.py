@@ -66,10 +66,11 @@ def alerts(record: RunRecord) -> list[str]:
     if record.status == "held" and record.sent_lists and not record.policy.test_if_held:
         lines.append("With nothing sent, no new evidence will come. To keep learning, set policy.test_if_held.")
     for sent in record.sent_lists[-1:]:
-        if sent.sent < sent.listed or sent.held_out_contacted:
+        if sent.sent < sent.listed or sent.held_out_contacted or sent.late_or_repeated:
             lines.append(
                 f"Of {sent.wave}, {sent.sent:,} of {sent.listed:,} rows were sent, and "
-                f"{sent.held_out_contacted:,} held-out people were contacted."
+                f"{sent.held_out_contacted:,} held-out people were contacted. Another {sent.late_or_repeated:,} sends "
+                "were late or repeated."
             )
     return lines
 

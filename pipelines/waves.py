@@ -82,7 +82,12 @@ def judge_waves(
     run.write_details("balance", dict(zip((feature.name for feature in catalog), gaps.tolist(), strict=True)))
     if not newest.used:
         hint = " To go on without this wave, list it in experiment.exclude_waves." if len(judged) > 1 else ""
-        raise ValidationFailed(newest.note + hint)
+        gone = int(by_wave[newest.wave]["is_unknown_person"].sum())
+        cause = (
+            f"{gone:,} people of this wave are missing from sources.people, and their blank columns may be the cause "
+            "of what follows. Keep those who leave in that file, and list them in sources.suppress. "
+        )
+        raise ValidationFailed(cause * bool(gone) + newest.note + hint)
     # A flaw that runs through many small waves may show in none of them alone.
     own = shown[shown["list_number"] == 0]
     if own["wave"].nunique() > 1 and (failures := test("all_waves", {"all waves together": own})):

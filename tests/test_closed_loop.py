@@ -12,7 +12,10 @@ from liftline.models.change import find_change
 from liftline.models.effects import average_effects
 from liftline.models.learners import OneModel
 from liftline.models.trial import Trial
+from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.ledger import ledger_folder, read_assignments, read_ledger
+from liftline.pipelines.rollback import rollback
+from liftline.pipelines.runner import approve
 from tests.campaigns import run_to, snapshot, targets, training
 
 FIRST = "list-2026-01-12"
@@ -57,7 +60,7 @@ def test_the_ledger_has_everybody_eligible_and_a_retry_adds_nothing(world):
     assert (len(read_ledger(again.out)), list(targets(again.dir)["person_id"])) == (1, list(listed["id"]))
 
 
-@pytest.mark.parametrize("name", [FIRST, "the CRM's own name", None])
+@pytest.mark.parametrize("name", [FIRST, "the CRM's own name", "pilot", None])
 def test_sends_find_their_list_which_supplies_controls_and_probabilities(world, name):
     drawn, listed = ledger(world).set_index("person_id"), world.published(1)
     leaked = pd.DataFrame({"id": drawn.index[drawn["reason"] == "holdout"][:7], "arm": "COUPON"})
@@ -109,6 +112,36 @@ def test_a_new_version_joins_the_ledger_but_a_sent_list_is_never_replaced(world)
     assert checked(world).record.sent_lists[0].entry == read_ledger(out)[0].name
 
 
+def test_a_list_that_went_out_while_another_waited_is_not_replaced(world):
+    world.configure(policy={"max_targets": 700}, publish={"approval": True, "valid_days": 3650})
+    waiting = world.run(1)
+    send(world, world.published(1)[["id", "arm"]])
+    approve(waiting, "somebody")
+    assert (waiting.record.status, len(read_ledger(waiting.out))) == ("backfill", 1)
+
+
+def test_a_proof_does_not_open_the_window_and_late_sends_are_counted(world):
+    listed = world.published(1)[["id", "arm"]]
+    send(world, listed[:1])
+    send(world, listed, week=2)
+    world.log(listed[:700], 3)
+    run = run_to("ingest", world.folder / "campaign.yml", str(START + 3.1 * WEEK))
+    (sent,) = run.record.sent_lists
+    assert (sent.first_send.day, sent.share_sent, sent.late_or_repeated) == (19, 1, 701)
+
+
+def test_a_copied_folder_goes_on_and_a_rollback_keeps_todays_limits(world):
+    latest = world.folder / "out" / "loop" / "latest"
+    edition = latest.resolve()
+    latest.unlink()
+    shutil.copytree(edition, latest)
+    world.live(1, [])
+    world.configure(policy={"max_targets": 700})
+    assert (world.run(2).record.status, latest.is_symlink()) == ("published", True)
+    with pytest.raises(ValidationFailed, match="limits exceeded"):
+        rollback(world.folder / "campaign.yml")
+
+
 def test_a_clearly_worse_model_does_not_replace_the_one_in_use(world, after_one_list, monkeypatch):
     treated = world.random.random(world.size) < 0.5
     world.log(pd.DataFrame({"id": world.people.index, "arm": np.where(treated, "coupon", "holdout"), "batch": "b"}), 1)
@@ -118,6 +151,17 @@ def test_a_clearly_worse_model_does_not_replace_the_one_in_use(world, after_one_
     run = world.run(2)
     assert run.record.kept_model == run.record.model == after_one_list[1].record.model
     assert world.uplift(2)[world.published(2)["id"]].mean() > 0.15
+
+
+def test_a_campaign_that_stops_working_is_held_and_the_move_is_remembered(world, monkeypatch):
+    monkeypatch.setattr(world, "uplift", lambda week: 0 * world.baseline)
+    send(world, world.published(1)[["id", "arm"]])
+    world.configure(policy={"test_if_held": 1000})
+    assert (world.run(2).record.rule, len(world.published(2))) == ("test", 1000)
+    send(world, world.published(2)[["id", "arm"]], week=2)
+    monkeypatch.setattr("liftline.pipelines.fading.find_change", lambda *given: None)
+    record = world.run(3).record
+    assert (record.rule, record.effect_moved_in) == ("test", FIRST)
 
 
 def targeted_wave(random, effect, size=10_000):
@@ -138,6 +182,16 @@ def test_reported_results_cover_the_truth_however_the_list_was_targeted(effect):
         found, average = incremental_outcomes(trial), average_effects(trial)["m"]
         covered.append([found.low <= added <= found.high, average.low <= effect(x).mean() <= average.high])
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
+
+
+def test_results_are_those_of_the_contacted_when_chances_differ_within_a_wave():
+    random = np.random.default_rng(0)
+    keen = random.random(60_000) < 0.5
+    chance = np.where(keen, 0.8, 0.2)
+    arm = (random.random(60_000) < chance) * random.integers(1, 3, 60_000)
+    outcome = (random.random(60_000) < 0.1 + keen * (0.1 + 0.3 * (arm > 0))).astype(float)
+    wave = Trial(("c", "a", "b"), arm, 0 * arm, np.arange(60_000), np.where(arm, chance / 2, 1 - chance), outcome)
+    assert incremental_outcomes(wave).estimate == pytest.approx(0.3 * np.sum(keen & (arm > 0)), rel=0.05)
 
 
 def test_a_list_that_tested_only_its_targets_says_nothing_of_everyone():

@@ -112,7 +112,9 @@ def test_removals_reach_even_those_who_left_the_audience(tmp_path):
     assert set(map(tuple, read(run, "braze", "remove").to_numpy())) == {(who, "false") for who in gone}
     assert set(read(run, "mailchimp", "remove")["Email"]) == {f"first.last{who}@gmail.com" for who in gone}
 
-    back = rollback(write(tmp_path, table, stop=[first[1]]))
+    table.loc[table["id"] == first[2], "mail"] = f"first.last{first[1]}@gmail.com"
+    back = rollback(write(tmp_path, table, stop=[str(int(first[1]))]))
+    assert f"first.last{first[1]}@gmail.com" not in set(read(back, "mailchimp")["Email"])
     assert set(read(back, "van")["VANID"]) == set(first) - {first[1]}
     assert set(read(back, "van", "remove")["VANID"]) >= set(second) - set(first)
 

@@ -116,9 +116,10 @@ def test_a_check_that_cannot_be_judged_does_not_pass(values):
 
 def test_every_check_of_the_list_can_fail():
     written = pd.DataFrame(
-        {"person_id": ["a", "a", "b"], "arm": ["mail", "mail", "none"], "uplift": ["1", "2", "nan"], "rank": [1, 2, 3]}
+        {"person_id": ["a", "a", "b"], "arm": ["mail", "mail", "none"], "uplift": ["1", "2", "nan"], "rank": [1, 3, 2]}
     )
-    faults = count_faults(written, 4, pd.Series(["a"]), pd.Series(["b"]), ["mail"])
+    drawn = pd.DataFrame({"person_id": ["a"], "reason": "holdout", "rank": np.nan})
+    faults = count_faults(written, drawn, pd.Series(["b"]), ["mail"], np.array([5, np.inf, np.inf]), spend=6)
     assert [failure.column for failure in Validator().validate(TARGET_LIST, faults)] == list(FAULTS)
 
 

@@ -9,6 +9,7 @@ from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.loading import Field, OpenSource, id_field
 from liftline.pipelines.sources.population import load_with_ids
+from liftline.pipelines.target_file import read_opt_outs, suppressed_among
 
 EMAIL = r"[^@\s]+@[^@\s]+\.[^@\s]+"
 # No vendor takes these in a key, and one of them ignores quoting.
@@ -16,7 +17,7 @@ UNIMPORTABLE = r'["\r\n]'
 
 
 def read_contacts(run: Run, people: pd.Series) -> pd.DataFrame:
-    """By person_id, with "" for what is missing or cannot be right."""
+    """Of `people` and of everybody who opted out, by person_id, with "" for what is missing or cannot be right."""
     sources, publish = run.campaign.sources, run.campaign.publish
     name = next(name for name in ("people", "audience", "table") if getattr(sources, name))
     source = getattr(sources, name)
@@ -26,6 +27,7 @@ def read_contacts(run: Run, people: pd.Series) -> pd.DataFrame:
     with connect() as con:
         load_with_ids(con, OpenSource(con, run.home, name, source, {"person_id": id_field(name, source.id)} | fields))
         given = con.execute(f"from given_{name} order by all").df().astype(str)
+    people = pd.concat([people, suppressed_among(given["person_id"], read_opt_outs(run))])
     contacts = given.drop_duplicates("person_id").set_index("person_id").reindex(people.unique()).fillna("")
     contacts = contacts.mask(contacts.apply(lambda cells: cells.str.contains(UNIMPORTABLE)), "")
     if "email" in contacts:

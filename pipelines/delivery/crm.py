@@ -29,7 +29,7 @@ def write_crm_files(
         for name in vendors:
             vendor = VENDORS[name]
             keys = [vendor.headers[field] for field in VENDOR_KEYS[name] if field in contacts]
-            rows, arm, left_out[name] = _reachable(_cells(vendor, contacts), keys, targets, barred)
+            rows, arm, left_out[name] = _reachable(_cells(vendor, contacts), keys, targets)
             if rows.empty:
                 raise InputError(f"No target has a usable {' or '.join(keys)} for {name}. Check publish.contacts.")
             rows = _with_membership(run, name, rows, arm)
@@ -59,13 +59,14 @@ def _cells(vendor: Vendor, contacts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _reachable(
-    cells: pd.DataFrame, keys: list[str], targets: pd.DataFrame, barred: pd.Series
+    cells: pd.DataFrame, keys: list[str], targets: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.Series, dict[str, int]]:
-    """An address is used once, and never if somebody suppressed or held out shares it."""
+    """An address is used once, and never if somebody suppressed or held out shares it: all others in `cells`."""
+    barred = cells[~is_among(cells.index.to_series(), targets["person_id"])]
     rows = cells.loc[targets["person_id"]].reset_index(drop=True)
     has_key = (rows[keys] != "").any(axis=1)
     for key in keys:
-        rows[key] = rows[key].mask(is_among(rows[key], cells.loc[barred, key]) | rows[key].duplicated(), "")
+        rows[key] = rows[key].mask(is_among(rows[key], barred[key]) | rows[key].duplicated(), "")
     kept = (rows[keys] != "").any(axis=1)
     counts = {"no_address": int((~has_key).sum()), "shared_address": int((has_key & ~kept).sum())}
     return rows[kept], targets["arm"][kept], counts

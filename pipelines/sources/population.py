@@ -4,8 +4,11 @@
 `table`. `exposures` points at the record that described the person.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from liftline.pipelines.config import Audience, Exposures, People
-from liftline.pipelines.database import Connection, first_row, literal
+from liftline.pipelines.database import Connection, connect, first_row, literal
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ledger import read_ledger
 from liftline.pipelines.run import Run
@@ -26,8 +29,9 @@ def load_population(con: Connection, run: Run) -> list[OpenSource]:
     described = [assignments, *listed] if sources.table else listed
     attributes = choose_attributes(described, run.campaign.features, _contact_columns(run, described))
 
-    for source in [assignments, *listed]:
+    for source in listed:
         load_with_ids(con, source)
+    _load_assignments(con, assignments)
     if sources.exposures:
         _fill_control_times(con, run, assignments)
     add_ledger(con, run, f"given_{assignments.name}")
@@ -52,6 +56,22 @@ def load_population(con: Connection, run: Run) -> list[OpenSource]:
     _create_records(con, described, attributes)
     _create_exposures(con, assignments)
     return [assignments, *listed]
+
+
+@contextmanager
+def current_sends(run: Run) -> Iterator[Connection]:
+    """given_exposures as the log stands now, past as-of too. It decides only what may go out."""
+    with connect() as con:
+        con.execute(f"set TimeZone = {literal(run.campaign.timezone.key)}")
+        _load_assignments(con, _open_assignments(con, run))
+        yield con
+
+
+def _load_assignments(con: Connection, assignments: OpenSource) -> None:
+    load_with_ids(con, assignments)
+    # A CRM may log a cell with the quote that kept it text in the list.
+    for column in ("person_id", "arm") if assignments.name == "exposures" else ():
+        con.execute(f"update given_exposures set {column} = {column}[2:] where regexp_matches({column}, '^''[=@+-]')")
 
 
 def load_suppressed(con: Connection, run: Run) -> list[OpenSource]:

@@ -4,7 +4,7 @@ A CRM logs only those whom it contacted, and may drop the wave's name. So each b
 day's sends under one name, goes to the list that it names, or else to the one that it fits best.
 """
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from liftline.pipelines.database import Connection, first_row, literal, read_parquet
 from liftline.pipelines.ledger import Entry, ledger_folder, read_ledger
@@ -39,22 +39,27 @@ def add_ledger(con: Connection, run: Run, table: str) -> None:
     for column, type in LEDGER_COLUMNS.items():
         con.execute(f"alter table {table} add column {column} {type}")
     earlier = [entry for entry in ledger if entry.as_of < record.as_of]
-    record.wave, record.sent_lists, already_sent = list_name(run), [], False
-    if run.campaign.sources.exposures and any(entry.wave == record.wave for entry in ledger):
-        # The one look past as-of. It decides only whether this run may replace a list.
-        already_sent = record.wave in [sent.wave for sent in _match(con, run, ledger, None)]
+    record.wave, record.sent_lists = list_name(run), []
     if run.campaign.outcome.events and earlier:
-        record.sent_lists = _match(con, run, earlier, record.as_of)
-        con.execute("update given_exposures set sent_for = list_wave from sends where given_exposures.rowid = row_id")
+        record.sent_lists = match_sends(con, run, earlier, record.as_of)
+        # A send that has only a date would otherwise come before its list, and be its own feature.
+        con.execute("""
+            update given_exposures set sent_for = list_wave, exposed_at = greatest(sends.exposed_at, cutoff)
+            from sends join (select list_wave, max(cutoff) as cutoff from entries group by all) using (list_wave)
+            where given_exposures.rowid = row_id""")
         by_name = {entry.name: entry for entry in earlier}
         for number, sent in enumerate(record.sent_lists, 1):
-            _add_assignments(con, run, by_name[sent.entry], number, sent.first_send)
-    run.write_details(
-        "ledger", {"earlier": [entry.model_dump(mode="json") for entry in earlier], "already_sent": already_sent}
-    )
+            _add_assignments(con, run, by_name[sent.entry], number, sent)
+        named = {wave for (wave,) in con.execute("select distinct list_wave from sends").fetchall()}
+        record.notes += [
+            f"The log has sends for {wave}, but under {MIN_SHARE_OF_LIST:.0%} of its rows match by id and arm, so "
+            "it counts as never sent."
+            for wave in sorted(named - {sent.wave for sent in record.sent_lists})
+        ]
+    run.write_details("ledger", {"earlier": [entry.model_dump(mode="json") for entry in earlier]})
 
 
-def _match(con: Connection, run: Run, entries: list[Entry], before: datetime | None) -> list[SentList]:
+def match_sends(con: Connection, run: Run, entries: list[Entry], before: datetime | None) -> list[SentList]:
     """Leaves the rows that belong to a list in the table `sends`."""
     control = label_key(literal(run.campaign.experiment.control))
     listed = " union all ".join(
@@ -62,13 +67,14 @@ def _match(con: Connection, run: Run, entries: list[Entry], before: datetime | N
         for entry in entries
     )
     described = ", ".join(
-        f"({entry.number}, {literal(entry.wave)}, {timestamp(entry.as_of)}, {timestamp(entry.valid_until)})"
+        f"({entry.number}, {literal(entry.wave)}, {timestamp(entry.as_of)}, {timestamp(entry.cutoff)}, "
+        f"{timestamp(entry.valid_until)})"
         for entry in entries
     )
     con.execute(f"""
         create or replace temp table listed as {listed};
         create or replace temp table entries as
-        from (values {described}) as given(number, list_wave, as_of, valid_until);
+        from (values {described}) as given(number, list_wave, as_of, cutoff, valid_until);
         create or replace temp table sends as
         with logged as (
             select rowid as row_id, person_id, lower(arm) as arm, lower(wave) as wave, exposed_at,
@@ -76,11 +82,10 @@ def _match(con: Connection, run: Run, entries: list[Entry], before: datetime | N
                 coalesce(wave, timezone('UTC', exposed_at)::date::text) as own_wave
             from given_exposures where exposed_at < coalesce({timestamp(before)}, 'infinity')
         ),
-        -- A wave with controls of its own is the user's own experiment.
+        controls as (select own_wave, max(exposed_at) as last_control from logged where arm = {control} group by all),
         unnamed as (
-            select *, count(*) over (partition by batch) as size from logged
-            where own_wave not in (select own_wave from logged where arm = {control})
-                and coalesce(wave, '') not in (select list_wave from entries)
+            select *, count(*) over (partition by batch) as size from logged left join controls using (own_wave)
+            where coalesce(wave, '') not in (select list_wave from entries)
         ),
         fits as (
             select batch, list_wave, number, count(*) as matched
@@ -88,6 +93,8 @@ def _match(con: Connection, run: Run, entries: list[Entry], before: datetime | N
             -- A log with dates only puts a send at the start of its day.
             where (exposed_at >= as_of or exposed_at = {local_midnight("as_of")})
                 and exposed_at < valid_until + interval {DAYS_LATE} days
+                -- A wave with controls of its own is the user's experiment, unless only its name is being reused.
+                and coalesce(last_control < {local_midnight("as_of")}, true)
             group by batch, list_wave, number, size having matched >= {MIN_SHARE_OF_BATCH} * size
         ),
         best as (
@@ -98,40 +105,64 @@ def _match(con: Connection, run: Run, entries: list[Entry], before: datetime | N
         select row_id, person_id, arm, exposed_at, wave from logged where wave in (select list_wave from entries)""")
     # Of a list's versions, the one that was sent is the one that the sends fit best.
     versions = con.execute("""
-        select first(number order by sent desc, size, number desc), min(first_send) from (
-            select list_wave, number, count(distinct person_id) as sent, min(exposed_at) as first_send
+        select first(number order by sent desc, size, number desc) from (
+            select list_wave, number, count(distinct person_id) as sent
             from sends join listed using (person_id, arm) join entries using (number, list_wave) group by all
         ) join (select number, count(*) as size from listed group by number) using (number)
-        group by list_wave order by 2, 1""").fetchall()
-    by_number, found = {entry.number: entry for entry in entries}, []
-    for number, first_send in versions:
-        entry = by_number[number]
-        counts = first_row(
-            con,
-            f"""select count(rank), count(*) filter (rank is not null and {_SENT.format(literal(entry.wave))}),
-                count(*) filter (contacted and reason = 'holdout'),
-                count(*) filter (contacted and reason = 'not targeted')
-            from (
-                select *, person_id in (
-                    select person_id from sends where list_wave = {literal(entry.wave)} and arm <> {control}
-                ) as contacted from {_rows(run, entry)}
-            )""",
-        )
-        named = dict(zip(("listed", "sent", "held_out_contacted", "others_contacted"), counts, strict=True))
-        found.append(SentList(wave=entry.wave, entry=entry.name, first_send=first_send.replace(tzinfo=UTC), **named))
-    return [sent for sent in found if sent.share_sent >= MIN_SHARE_OF_LIST]
+        group by list_wave""").fetchall()
+    found = [_as_sent(con, run, entry, control) for entry in entries if (entry.number,) in versions]
+    return sorted(filter(None, found), key=lambda sent: (sent.first_send, sent.wave))
 
 
-_SENT = "(person_id, lower(arm)) in (select (person_id, arm) from sends where list_wave = {})"
+def _as_sent(con: Connection, run: Run, entry: Entry, control: str) -> SentList | None:
+    of_list = f"(select * from sends where list_wave = {literal(entry.wave)} and arm <> {control})"
+    # Proofs sent on an earlier day do not start the clock.
+    (first_send,) = first_row(
+        con,
+        f"""select min(first_of_day) from (
+            select min(exposed_at) as first_of_day,
+                sum(count(distinct person_id)) over (order by min(exposed_at)) as so_far
+            from {of_list} join listed using (person_id, arm) where number = {entry.number}
+            group by timezone('UTC', exposed_at)::date
+        ) where so_far >= {MIN_SHARE_OF_LIST} * (select count(*) from listed where number = {entry.number})""",
+    )
+    if not first_send:
+        return None
+    first_send = first_send.replace(tzinfo=UTC)
+    listed, sent, held_out, others, sends = first_row(
+        con,
+        f"""select count(rank), count(*) filter (rank is not null and {_was_sent(run, entry, first_send)}),
+            count(times) filter (reason = 'holdout'), count(times) filter (reason = 'not targeted'),
+            sum(times) filter (rank is not null)
+        from {_rows(run, entry)}
+        left join (select person_id, count(distinct exposed_at) as times from {of_list} group by all)
+        using (person_id)""",
+    )
+    return SentList(
+        wave=entry.wave,
+        entry=entry.name,
+        first_send=first_send,
+        listed=listed,
+        sent=sent,
+        late_or_repeated=sends - sent,
+        held_out_contacted=held_out,
+        others_contacted=others,
+    )
 
 
-def _add_assignments(con: Connection, run: Run, entry: Entry, number: int, first_send: datetime) -> None:
+def _was_sent(run: Run, entry: Entry, first_send: datetime) -> str:
+    closes = timestamp(first_send + timedelta(days=run.campaign.outcome.window_days))
+    return f"""(person_id, lower(arm)) in (
+        select (person_id, arm) from sends where list_wave = {literal(entry.wave)} and exposed_at < {closes})"""
+
+
+def _add_assignments(con: Connection, run: Run, entry: Entry, number: int, sent: SentList) -> None:
     """All arms share one clock: features are as of the list, and the window opens at its first send."""
     con.execute(f"""
         insert into given_exposures by name
         select person_id, wave, arm, probability, stratum, uplift as predicted_uplift, {number} as list_number,
-            {timestamp(max(first_send, entry.cutoff))} as exposed_at, {timestamp(entry.cutoff)} as listed_at,
-            bool_or({_SENT.format(literal(entry.wave))}) over (partition by listed_as) as was_sent
+            {timestamp(max(sent.first_send, entry.cutoff))} as exposed_at, {timestamp(entry.cutoff)} as listed_at,
+            bool_or({_was_sent(run, entry, sent.first_send)}) over (partition by listed_as) as was_sent
         from {_rows(run, entry)}""")
 
 

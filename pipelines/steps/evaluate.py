@@ -16,6 +16,7 @@ from liftline.pipelines.dataset import read_dataset, read_features
 from liftline.pipelines.eligibility import screened_audience
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.explain import explain_verdict
+from liftline.pipelines.fading import since
 from liftline.pipelines.incumbent import find_incumbent
 from liftline.pipelines.learning import fold_models, predict_by_fold
 from liftline.pipelines.ledger import earlier_entries
@@ -27,9 +28,7 @@ from liftline.pipelines.run import Run
 def evaluate(run: Run) -> None:
     data, record = read_dataset(run), run.record
     rows, policy, eligible = data.rows, policy_of(record), int(screened_audience(run)["eligible"].sum())
-    recent = np.ones(len(rows), bool)
-    if record.effect_moved_in:
-        recent = (rows["period"] >= rows["period"][rows["wave"] == record.effect_moved_in].min()).to_numpy()
+    recent = since(data, record.effect_moved_in)
     tested = recent & held_out(rows["unit"], run.campaign.name)
     features, place = read_features(run), rows["training_row"]
     predicted = load_learner(run.work / "models" / "evaluated").predict_outcomes(features[place[tested]])

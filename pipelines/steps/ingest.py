@@ -28,11 +28,12 @@ RAW_TABLES = (
 def ingest(run: Run) -> None:
     with connect(spill_under=run.dir) as con, replacing(run.work / "raw") as raw:
         con.execute(f"set TimeZone = {literal(run.campaign.timezone.key)}")
+        run.record.notes = []
         opened = load_events(con, run)
         set_cutoff(con, run)
         opened += load_population(con, run) + load_votes(con, run) + load_suppressed(con, run)
         _create_settings(con, run)
-        run.record.notes = _absent_outcome_events(con, run)
+        run.record.notes += _absent_outcome_events(con, run)
         raw.mkdir()
         for table in RAW_TABLES:
             con.execute(f"copy {table} to {literal(raw / f'{table}.parquet')}")

@@ -5,10 +5,14 @@ from datetime import timedelta
 from liftline.pipelines.assignments import draw_assignments
 from liftline.pipelines.delivery import deliver
 from liftline.pipelines.eligibility import screened_audience
+from liftline.pipelines.files import sha256
 from liftline.pipelines.history import is_backfill
 from liftline.pipelines.latest import list_before, locked_latest, make_latest
+from liftline.pipelines.ledger import read_ledger
 from liftline.pipelines.record import RunRecord, Status
-from liftline.pipelines.run import Run
+from liftline.pipelines.run import ASSIGNMENTS, Run
+from liftline.pipelines.sources.population import current_sends
+from liftline.pipelines.sources.sends import match_sends
 from liftline.pipelines.wording import moment
 
 NOBODY = "But nobody in the audience is eligible, affordable and expected to gain."
@@ -47,8 +51,22 @@ def _fate(run: Run, live: RunRecord | None) -> tuple[Status, str]:
     if is_backfill(record, live):
         newer = f", as of {moment(live.as_of)}" if live and live.as_of else ""
         return "backfill", f"A backfill never replaces the latest list{newer}."
-    if run.details("ledger")["already_sent"]:
+    if _would_replace_a_sent_list(run):
         return "backfill", f"The log shows that {record.wave} was already sent, and a sent list is never replaced."
     if run.campaign.publish.approval and not record.approved_by:
         return "awaiting_approval", "The list goes out once somebody approves it."
     return "published", f"Approved by {record.approved_by}." if record.approved_by else ""
+
+
+def _would_replace_a_sent_list(run: Run) -> bool:
+    """By the log as it is now: the list may have gone out while this run waited."""
+    ledger = read_ledger(run.out)
+    versions = [entry for entry in ledger if entry.wave == run.record.wave]
+    if (
+        not versions
+        or not run.campaign.sources.exposures
+        or versions[-1].assignments_sha256 == sha256(run.dir / ASSIGNMENTS)
+    ):
+        return False
+    with current_sends(run) as con:
+        return any(sent.wave == run.record.wave for sent in match_sends(con, run, ledger, None))

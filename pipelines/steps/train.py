@@ -1,12 +1,10 @@
 """Fits the model to publish, one to evaluate, and those that score rows of the experiment itself."""
 
 import shutil
-from dataclasses import replace
 
 import numpy as np
 from sklearn.base import clone
 
-from liftline.models.change import Change, find_change
 from liftline.models.comparison import clear_winner, cross_validate
 from liftline.models.gate import NothingToCompare
 from liftline.models.learners import LEARNERS, Learner
@@ -16,6 +14,7 @@ from liftline.models.sampling import fold_of, held_out
 from liftline.models.trial import Trial
 from liftline.pipelines.dataset import Dataset, read_dataset, read_features, read_frame
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.fading import faded, known_fades, with_new_fades
 from liftline.pipelines.files import replacing
 from liftline.pipelines.learning import usable_learners
 from liftline.pipelines.run import Run
@@ -46,22 +45,27 @@ def train(run: Run) -> None:
         fold = fold_of(data.rows["unit"], campaign.name, folds)
         samples |= {f"without_fold_{left_out}": kept & (fold != left_out) for left_out in range(folds)}
 
-    def fit(rows: np.ndarray) -> Learner:
-        return clone(learner).fit_trial(features[place[rows]], trial.take(rows))
+    def fit(trial: Trial, *purposes: str) -> dict[str, Learner]:
+        def one(purpose: str) -> Learner:
+            return clone(learner).fit_trial(features[place[samples[purpose]]], trial.take(samples[purpose]))
 
-    trial, period, since = data.trial, data.rows["period"].to_numpy(), data.rows["period"].min()
-    run.record.effect_moved_in = None
-    models = dict(zip(samples, side_by_side(fit, samples.values()), strict=True))
-    if campaign.model.fade and period.max() > since:
-        # The held-out rows play no part, so they can still judge what is learnt after a change.
-        while change := _change(models["evaluated"], features, data, trial, samples["evaluated"] & (period >= since)):
-            since, fade = change.period, np.where(period < change.period, change.fade, 1)
-            trial = replace(trial, fade=fade if trial.fade is None else fade * trial.fade)
-            run.record.effect_moved_in = data.rows["wave"][period == since].iloc[0]
-            (models["evaluated"],) = side_by_side(fit, [samples["evaluated"]])
-    if run.record.effect_moved_in:
-        del samples["evaluated"]
-        models |= zip(samples, side_by_side(fit, samples.values()), strict=True)
+        return dict(zip(purposes, side_by_side(one, purposes), strict=True))
+
+    fades = known_fades(run, data)
+    models = fit(faded(data, fades), *samples)
+    run.record.fades = fades
+    if campaign.model.fade:
+        run.record.fades = with_new_fades(
+            fades,
+            data,
+            features,
+            samples["evaluated"],
+            models["evaluated"],
+            lambda trial: fit(trial, "evaluated")["evaluated"],
+        )
+    run.record.effect_moved_in = next(reversed(run.record.fades), None)
+    if run.record.fades != fades:
+        models = fit(faded(data, run.record.fades), *samples)
     published = models.pop("published")
     with replacing(run.dir / "model") as folder:
         save_learner(published, folder)
@@ -70,11 +74,6 @@ def train(run: Run) -> None:
         for purpose, model in models.items():
             save_learner(model, folder / purpose)
     run.write_details("weights", getattr(published, "weights_", np.empty(0)).tolist())
-
-
-def _change(model: Learner, features: np.ndarray, data: Dataset, trial: Trial, rows: np.ndarray) -> Change | None:
-    seen = features[data.rows["training_row"][rows]]
-    return find_change(seen, trial.take(rows), data.rows["period"].to_numpy()[rows], model.predict_outcomes(seen))
 
 
 def _choose(run: Run, features: np.ndarray, data: Dataset, seen: np.ndarray, kept: np.ndarray) -> str:

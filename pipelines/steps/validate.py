@@ -89,6 +89,7 @@ def _check_contract(run: Run, validator: Validator, rows: pd.DataFrame) -> None:
     }
     record.counts |= counts
     record.binary_outcome = bool(known.isin([0, 1]).all())
+    record.outcome_size = float(known @ known / (known.abs().sum() or 1))
     assert record.as_of
     facts = counts | {
         "subject": "sources",
