@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from liftline.expectations.suite import Check, Suite
 
@@ -34,7 +36,8 @@ TARGET_LIST = Suite("target_list", [_none_of(column, fault) for column, fault in
 
 def is_among(ids: pd.Series, others: pd.Series) -> np.ndarray:
     # Series.isin takes seconds on a few hundred thousand Arrow strings.
-    return pd.Index(others).unique().get_indexer(ids) >= 0
+    wanted, known = (pa.array(each, pa.large_string()) for each in (ids, others))
+    return np.asarray(pc.is_in(wanted, value_set=known))
 
 
 def count_faults(

@@ -36,7 +36,8 @@ class Trial:
     @classmethod
     def from_frame(cls, rows: pd.DataFrame, arms: Sequence[str]) -> Trial:
         """Code a frame with the columns arm, wave, unit, probability and outcome."""
-        arm = pd.Index(arms).get_indexer(rows["arm"])
+        code, labels = pd.factorize(rows["arm"], use_na_sentinel=False)
+        arm = pd.Index(arms).get_indexer(labels)[code]
         if (arm < 0).any():
             raise ValueError(f"Rows have arms other than {list(arms)}.")
         return cls(
