@@ -1,39 +1,85 @@
-"""Wall time and peak memory of `liftline run` on simulated logs. Run as `python -m benchmarks.timing PEOPLE`."""
+"""Wall times on simulated logs. Run as `python -m benchmarks.timing cli|dag|score PEOPLE`, or with `parse 50`."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import pandas as pd
-
-from liftline.models.simulation import simulate_logs
-from liftline.pipelines.demo import write_logs
+LIFTLINE = Path(sys.executable).with_name("liftline")
 
 
 def write(people: int, folder: Path) -> int:
-    logs = simulate_logs(people, pd.Timestamp("2026-03-24"), waves=1, seed=7)
-    write_logs(logs, folder)
+    import pandas as pd
+
+    from liftline.models.simulation import simulate_logs
+    from liftline.pipelines.demo import UNLIMITED, write_logs
+
+    logs = simulate_logs(people, pd.Timestamp.now().normalize(), waves=1, seed=7)
+    write_logs(logs, folder, UNLIMITED + f"policy: {{value: 40, costs: {{coupon: 1.5}}, budget: {0.4 * people}}}\n")
     return len(logs.events)
 
 
-def main(people: str) -> None:
+def cli(folder: Path) -> None:
+    started = time.perf_counter()
+    command = [LIFTLINE, "run", "campaign.yml", "--json"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        record = json.load(process.stdout)
+        usage = os.wait4(process.pid, 0)[2]
+    print(
+        record["status"], f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 2**20:.2f} GiB", record["seconds"]
+    )
+
+
+def dag(folder: Path) -> None:
+    from tests.airflow_api import Airflow, free_port
+
+    with subprocess.Popen([LIFTLINE, "airflow", folder, "--port", str(free_port())], stdout=subprocess.PIPE) as server:
+        printed = b"".join(server.stdout.readline() for _ in range(3)).decode()
+        airflow = Airflow(*re.search(r"(http://\S+)\nUser: admin\nPassword: (\S+)", printed).groups())
+        airflow.wait_for_dags("liftline_demo")
+        run = airflow.finished(airflow.trigger("liftline_demo"))
+        print(run["tasks"]["publish"]["state"], f"{run['duration']:.1f} s")
+        server.terminate()
+
+
+def score(folder: Path) -> None:
+    import pandas as pd
+
+    from liftline.pipelines.published import load_model
+    from liftline.pipelines.runner import run_campaign
+
+    run = run_campaign(folder / "campaign.yml")
+    model, person = load_model(folder / "campaign.yml"), pd.read_parquet(run.dir / "training.parquet").iloc[0].to_dict()
+    print(f"{timeit.timeit(lambda: model.score(person), number=1000):.2f} ms a person")
+
+
+def parse(folder: Path, campaigns: int) -> None:
+    for number in range(campaigns):
+        (folder / f"{number}.yml").write_text((folder / "campaign.yml").read_text().replace("demo", f"c{number}"))
+    os.environ["AIRFLOW_HOME"] = str(folder / ".airflow")
+    from airflow.sdk import DAG  # noqa: F401
+
+    started = time.perf_counter()
+    from liftline.dags.discovery import campaign_dags
+
+    print(len(campaign_dags(folder)), f"DAGs in {time.perf_counter() - started:.2f} s")
+
+
+def main(what: str, size: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        # In a process of its own, or the run would inherit the simulation's peak memory.
+        # In a process of its own, or what is timed would inherit the simulation's imports and peak memory.
         with ProcessPoolExecutor(1) as pool:
-            events = pool.submit(write, int(people), Path(folder)).result()
-        command = [Path(sys.executable).with_name("liftline"), "run", "campaign.yml", "--json"]
-        started = time.perf_counter()
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-            record = json.load(process.stdout)
-            usage = os.wait4(process.pid, 0)[2]
-        took = time.perf_counter() - started
-    print(f"{int(people):,} people, {events:,} events: {record['status']}")
-    print(f"{took:.1f} s, {usage.ru_maxrss / 2**20:.2f} GiB", record["seconds"])
+            print(f"{pool.submit(write, int(size), Path(folder)).result():,} events")
+        if what == "parse":
+            parse(Path(folder), int(size) - 1)
+        else:
+            {"cli": cli, "dag": dag, "score": score}[what](Path(folder))
 
 
 if __name__ == "__main__":

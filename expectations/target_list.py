@@ -4,10 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from liftline.expectations.suite import Check, Suite
+from liftline.models.ids import is_among
 
 FAULTS = {
     "missing_rows": "rows lost or added in writing",
@@ -32,12 +31,6 @@ def _none_of(column: str, fault: str) -> Check:
 
 
 TARGET_LIST = Suite("target_list", [_none_of(column, fault) for column, fault in FAULTS.items()])
-
-
-def is_among(ids: pd.Series, others: pd.Series) -> np.ndarray:
-    # Series.isin takes seconds on a few hundred thousand Arrow strings.
-    wanted, known = (pa.array(each, pa.large_string()) for each in (ids, others))
-    return np.asarray(pc.is_in(wanted, value_set=known))
 
 
 def count_faults(

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from liftline.expectations.target_list import is_among
+from liftline.models.ids import is_among
 from liftline.pipelines.database import Connection, connect, literal, read_parquet
 from liftline.pipelines.dataset import read_frame
+from liftline.pipelines.opt_outs import read_opt_outs, suppressed_among
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.history import timestamp
-from liftline.pipelines.target_file import read_opt_outs, suppressed_among
 
 
 def screened_audience(run: Run) -> pd.DataFrame:

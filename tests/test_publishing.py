@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from liftline.pipelines.cells import as_text
 from liftline.pipelines.cli import main
+from liftline.pipelines.opt_outs import suppressed_among
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import STEPS, run_campaign, run_step
-from liftline.pipelines.target_file import as_text, suppressed_among
 from tests.campaigns import END, NO_DRAWS, logs_campaign, make_logs, make_table, snapshot, table_campaign, targets
 
 AS_OF = "2026-03-23T12:00"

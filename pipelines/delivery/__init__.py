@@ -6,15 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from liftline.expectations.target_list import is_among
+from liftline.models.ids import is_among
 from liftline.models.segments import SLEEPING_DOG
+from liftline.pipelines.cells import as_text, read_cells, write_cells
 from liftline.pipelines.config import VENDOR_KEYS
 from liftline.pipelines.delivery.crm import write_crm_files
 from liftline.pipelines.files import replacing, sha256, write_text
 from liftline.pipelines.ledger import read_ledger
 from liftline.pipelines.policy import policy_of
 from liftline.pipelines.run import ASSIGNMENTS, Run
-from liftline.pipelines.target_file import as_text, read_targets, write_cells, write_targets
+from liftline.pipelines.target_file import write_targets
 
 MANIFEST_VERSION = 1
 
@@ -39,7 +40,7 @@ def deliver(run: Run, assignments: pd.DataFrame, suppressed: pd.Series) -> None:
     write("do_not_contact.csv", "avoid", dogs[["person_id"]])
     listed, before = (
         as_text(targets["person_id"]),
-        [read_targets(each / "targets.csv")["person_id"] for each in earlier],
+        [read_cells(each / "targets.csv")["person_id"] for each in earlier],
     )
     gone = pd.concat([listed[:0], *before]).drop_duplicates()
     write("removals.csv", "remove", gone[~is_among(gone, listed)].to_frame())

@@ -5,11 +5,11 @@ import phonenumbers
 
 from liftline.pipelines.database import connect
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.opt_outs import read_opt_outs, suppressed_among
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.loading import Field, OpenSource, id_field
 from liftline.pipelines.sources.population import load_with_ids
-from liftline.pipelines.target_file import read_opt_outs, suppressed_among
 
 EMAIL = r"[^@\s]+@[^@\s]+\.[^@\s]+"
 # No vendor takes these in a key, and one of them ignores quoting.

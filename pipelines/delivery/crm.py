@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.expectations.target_list import is_among
+from liftline.models.ids import is_among
+from liftline.pipelines.cells import as_text, read_cells
 from liftline.pipelines.config import VENDOR_KEYS
 from liftline.pipelines.delivery.contacts import read_contacts
 from liftline.pipelines.delivery.vendors import VENDORS, Vendor
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import replacing
 from liftline.pipelines.run import Run
-from liftline.pipelines.target_file import as_text, read_targets
 
 
 def write_crm_files(
@@ -99,7 +99,7 @@ def _sent_earlier(vendor: str, earlier: list[Path], columns: list[str]) -> dict[
     for folder in earlier:
         for file in json.loads((folder / "manifest.json").read_bytes())["files"]:
             if (file.get("format"), file["purpose"]) == (vendor, "send"):
-                parts.setdefault(file["arm"] or "", []).append(read_targets(folder / file["path"]))
+                parts.setdefault(file["arm"] or "", []).append(read_cells(folder / file["path"]))
     return {group: pd.concat(each).reindex(columns=columns).fillna("").astype(str) for group, each in parts.items()}
 
 
