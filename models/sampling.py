@@ -41,3 +41,12 @@ def downsample_control(arm: np.ndarray, draw: np.ndarray, ratio: float) -> np.nd
     keep = np.ones(len(arm), bool)
     keep[control[np.argsort(draw[control], kind="stable")[allowed:]]] = False
     return keep
+
+
+def blocked_arms(stratum: np.ndarray, order: np.ndarray, offset: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each unit's arm, with every stratum split as evenly as its size allows.
+
+    `order` is a draw per unit. `offset`, a draw per stratum, keeps each chance exact in strata of any size.
+    """
+    place = pd.Series(order).groupby(stratum).rank(method="first").to_numpy() - 1
+    return np.searchsorted(np.cumsum(shares)[:-1], (place + offset[stratum]) / np.bincount(stratum)[stratum], "right")

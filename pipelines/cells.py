@@ -1,5 +1,6 @@
-"""CSV whose cells stay text in a spreadsheet."""
+"""Users' text in files: cells that stay text in a spreadsheet, and safe file names."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -21,3 +22,12 @@ def read_cells(path: Path) -> pd.DataFrame:
 def write_cells(frame: pd.DataFrame, path: Path) -> None:
     text = {name: as_text(frame[name]) for name in frame.select_dtypes("str")}
     frame.assign(**text).to_csv(path, index=False, float_format="%.6g", lineterminator="\n")
+
+
+def file_stems(labels: list[str]) -> dict[str, str]:
+    """A safe name for each label's file, and a different one for each."""
+    plain = [re.sub(r"\W+", "-", label.lower()).strip("-")[:40] or "list" for label in labels]
+    return {
+        label: stem if plain.count(stem) == 1 else f"{stem}.{number}"
+        for number, (label, stem) in enumerate(zip(labels, plain, strict=True), 1)
+    }

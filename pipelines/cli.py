@@ -88,6 +88,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--json", action="store_true", help="print JSON, with curves and deciles")
     evaluate.set_defaults(command=do.evaluate)
 
+    _add_plan(commands.add_parser("plan", help="size a first experiment"))
+    _add_assign(commands.add_parser("assign", help="draw and randomise a first experiment"))
+
     runs = commands.add_parser("runs", help="list a campaign's runs, newest first")
     approve = commands.add_parser("approve", help="publish a list that is waiting for approval")
     rollback = commands.add_parser("rollback", help="go back to an earlier list, less anyone suppressed since")
@@ -104,3 +107,35 @@ def _parser() -> argparse.ArgumentParser:
     airflow.add_argument("--port", type=int, default=8080, help="on 127.0.0.1 (default: %(default)s)")
     airflow.set_defaults(command=do.airflow)
     return parser
+
+
+def _add_plan(plan: argparse.ArgumentParser) -> None:
+    plan.add_argument("--baseline", required=True, metavar="RATE", help="the outcome's rate in control, such as 0.3")
+    asked = plan.add_mutually_exclusive_group(required=True)
+    asked.add_argument("--effect", metavar="CHANGE", help="the change to show, such as 0.03: gives the size")
+    asked.add_argument("--size", metavar="PEOPLE", help="in all arms together: gives the smallest rise that shows")
+    plan.add_argument("--messages", metavar="N", help="arms besides control (default: 1)")
+    plan.add_argument("--control-share", metavar="SHARE", help="default: as large as each message")
+    plan.add_argument("--household-size", metavar="PEOPLE", help="if whole households are randomised")
+    plan.add_argument("--correlation", metavar="ICC", help="of outcomes within a household")
+    plan.add_argument("--response-rate", metavar="RATE", help="the share whose outcome will be known (default: 1)")
+    plan.add_argument("--alpha", help="two-sided (default: 0.05)")
+    plan.add_argument("--power", help="default: 0.8")
+    plan.add_argument("--json", action="store_true", help="print JSON")
+    plan.set_defaults(command=do.plan)
+
+
+def _add_assign(assign: argparse.ArgumentParser) -> None:
+    assign.add_argument("file", help="CSV or Parquet, with a row per person")
+    assign.add_argument("--id", required=True, metavar="COLUMN")
+    assign.add_argument("--split", required=True, nargs="+", metavar="ARM=SHARE", help="such as holdout=0.5 mail=0.5")
+    assign.add_argument("--control", required=True, metavar="ARM", help="the arm that is sent nothing")
+    assign.add_argument("--send-at", required=True, metavar="TIME", help="when the messages will go out")
+    assign.add_argument("--out", type=Path, default=Path("pilot"), metavar="DIR", help="a new folder (default: pilot)")
+    assign.add_argument("--wave", help="the experiment's name in the log (default: pilot)")
+    assign.add_argument("--size", metavar="PEOPLE", help="draw a sample of this many (default: everybody)")
+    assign.add_argument("--cluster", metavar="COLUMN", help="keep each household in one arm")
+    assign.add_argument("--strata", nargs="+", metavar="COLUMN", help="split each group of these evenly")
+    assign.add_argument("--suppress", metavar="FILE", help="people to leave out, under the same id column")
+    assign.add_argument("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8")
+    assign.set_defaults(command=do.assign)

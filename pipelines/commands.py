@@ -7,7 +7,7 @@ import sys
 from contextlib import redirect_stdout
 
 from liftline.pipelines import runner, summary
-from liftline.pipelines.config import Source, load_campaign
+from liftline.pipelines.config import Source, from_options, load_campaign
 from liftline.pipelines.errors import EXIT_HELD, InputError
 from liftline.pipelines.history import list_runs, live_record
 from liftline.pipelines.run import Run, campaign_folder
@@ -62,6 +62,33 @@ def compare(arguments: argparse.Namespace) -> int:
         print(json.dumps(comparison, indent=2))
     else:
         print(summary.of_comparison(comparison), f"Curves and notes: {comparison['dir']}/compare.html", sep="\n")
+    return 0
+
+
+def plan(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.plan import Question, answer, in_words
+
+    question = from_options(Question, vars(arguments))
+    found = answer(question)
+    print(json.dumps(found, indent=2) if arguments.json else in_words(question, found))
+    return 0
+
+
+def assign(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.assign import Request, assign
+
+    people = {"path": arguments.file, "id": arguments.id, "encoding": arguments.encoding}
+    split = {arm.strip(): share for arm, _, share in (each.rpartition("=") for each in arguments.split)}
+    if "" in split:
+        raise InputError("Write --split as ARM=SHARE for each arm, such as holdout=0.5 mail=0.5.")
+    sizes = assign(from_options(Request, vars(arguments) | {"people": people, "split": split}))
+    log_source = {"path": str(arguments.out / "exposures.csv"), "id": "person_id", "time": "sent_at", "arm": "arm"}
+    experiment = {"control": arguments.control, "split": split} | (
+        {"cluster": arguments.cluster} if arguments.cluster else {}
+    )
+    print(", ".join(f"{size:,} in '{arm}'" for arm, size in sizes.items()) + f". Send {arguments.out}/send_*.csv.")
+    print(f"For the campaign file:\n\nsources:\n  exposures: {json.dumps(log_source | {'wave': 'wave'})}")
+    print(f"experiment: {json.dumps(experiment)}")
     return 0
 
 

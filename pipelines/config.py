@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -37,6 +37,9 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'. {choices(str(key), cls.model_fields)}")
         return {key: value for key, value in given.items() if value != ""}
+
+
+Checked = TypeVar("Checked", bound=Section)
 
 
 class Source(Section):
@@ -334,6 +337,15 @@ def load_campaign(path: Path) -> Campaign:
         return Campaign.model_validate(read_yaml(path))
     except ValidationError as error:
         raise InputError(f"{path}: " + " ".join(map(_sentence, error.errors()))) from error
+
+
+def from_options(section: type[Checked], options: dict[str, Any]) -> Checked:
+    """Checks a command's options as a campaign file's are."""
+    given = {key: value for key, value in options.items() if key in section.model_fields and value is not None}
+    try:
+        return section.model_validate(given)
+    except ValidationError as error:
+        raise InputError(" ".join(map(_sentence, error.errors()))) from error
 
 
 def _sentence(problem: Any) -> str:

@@ -1,9 +1,11 @@
 """Counts from the public experiments' own documentation. The files are not part of the project."""
 
+import pandas as pd
 import pytest
 
+from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.runner import run_campaign
-from tests.campaigns import PUBLIC_DATA, needs_public_data, training, write_campaign
+from tests.campaigns import PUBLIC_DATA, needs_public_data, table_campaign, training, write_campaign
 
 pytestmark = needs_public_data
 
@@ -75,3 +77,18 @@ def test_starbucks(tmp_path):
     }
     assert (run.record.status, run.record.waves[5].waiting) == ("published", 17_000)
     assert [wave.wave for wave in run.record.waves if wave.overlapping] == ["w3", "w4", "w5"]
+
+
+@pytest.mark.parametrize("leak", [None, "MOVED_A", "opposite", "MESSAGE_A_REV"])
+def test_voter_persuasion_runs_and_its_leaks_are_found_by_their_values(tmp_path, leak):
+    leaks = ["MOVED_A", "opposite", "MESSAGE_A_REV", "CAND2S", "CAND2_UND"]
+    voters = pd.read_csv(PUBLIC_DATA / "voter_persuasion.csv.gz")
+    voters = voters.assign(harmless=voters[leak] if leak else 0).drop(columns=leaks)
+    source = {"id": "VOTER_ID", "arm": "MESSAGE_A"}
+    campaign = table_campaign(tmp_path, voters, source, experiment={"control": 0}, outcome={"column": "MOVED_AD"})
+    if leak:
+        with pytest.raises(ValidationFailed, match="'harmless'") as refusal:
+            run_campaign(campaign)
+        assert "CAND1S" not in str(refusal.value)
+    else:
+        assert run_campaign(campaign).record.effects["1"].estimate == pytest.approx(0.4024 - 0.3444)

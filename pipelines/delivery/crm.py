@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.models.ids import is_among
-from liftline.pipelines.cells import as_text, read_cells
+from liftline.pipelines.cells import as_text, file_stems, read_cells
 from liftline.pipelines.config import VENDOR_KEYS
 from liftline.pipelines.delivery.contacts import read_contacts
 from liftline.pipelines.delivery.vendors import VENDORS, Vendor
@@ -39,13 +39,13 @@ def write_crm_files(
                 for group, before in _sent_earlier(name, earlier, list(rows.columns)).items()
             }
             for purpose, groups in (("send", send), ("remove", remove)):
-                for number, (group, frame) in enumerate(sorted(groups.items()), 1):
-                    for part, (count, contents) in enumerate(_split(vendor, frame), 1):
-                        path = Path(name, purpose, f"{_file_stem(group, number, list(groups))}_{part}.csv")
+                for group, stem in file_stems(sorted(groups)).items():
+                    for part, (count, contents) in enumerate(_split(vendor, groups[group]), 1):
+                        path = Path(name, purpose, f"{stem}_{part}.csv")
                         (folder / path).parent.mkdir(parents=True, exist_ok=True)
                         (folder / path).write_bytes(contents)
                         described = {"purpose": purpose, "format": name, "arm": group or None, "rows": count}
-                        files.append({"path": f"crm/{path}"} | described)
+                        files.append({"path": f"crm/{path}", **described})
     return files, left_out
 
 
@@ -120,10 +120,3 @@ def _split(vendor: Vendor, rows: pd.DataFrame) -> Iterator[tuple[int, bytes]]:
         end = max(end, start + 1)
         yield end - start, header + b"".join(lines[start:end])
         start = end
-
-
-def _file_stem(arm: str, number: int, arms: list[str]) -> str:
-    def plain(label: str) -> str:
-        return re.sub(r"\W+", "-", label.lower()).strip("-")[:40] or "list"
-
-    return plain(arm) if [*map(plain, arms)].count(plain(arm)) == 1 else f"{plain(arm)}.{number}"
