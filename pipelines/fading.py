@@ -1,24 +1,37 @@
 """Finds the waves in which the effect moved, and fades those before them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from liftline.models.change import find_change
-from liftline.models.learners import Learner
+from liftline.models.learners import OneModel
 from liftline.models.trial import Trial
 from liftline.pipelines.dataset import Dataset
 from liftline.pipelines.ledger import earlier_entries, outcome_settings
 from liftline.pipelines.run import Run
 
 
-def known_fades(run: Run, data: Dataset) -> dict[str, float]:
-    """Moves are remembered: in time a model explains one away, through features that grow from week to week."""
-    entry = next(reversed(earlier_entries(run)), None)
-    if not (run.campaign.model.fade and entry and entry.outcome == outcome_settings(run)):
+def find_fades(run: Run, data: Dataset, features: np.ndarray, seen: np.ndarray) -> dict[str, float]:
+    """Only the `seen` rows play a part, so the held-out ones can still judge what is learnt after a move.
+
+    A model explains a move away through features that grow from week to week. So the one that looks
+    for moves does not learn from the newest wave, and those found by earlier runs are remembered.
+    """
+    if not run.campaign.model.fade:
         return {}
-    return {wave: fade for wave, fade in entry.fades.items() if (data.rows["wave"] == wave).any()}
+    fades, entry = {}, next(reversed(earlier_entries(run)), None)
+    if entry and entry.outcome == outcome_settings(run):
+        fades = {wave: fade for wave, fade in entry.fades.items() if (data.rows["wave"] == wave).any()}
+    period, place = data.rows["period"].to_numpy(), data.rows["training_row"].to_numpy()
+    while len(np.unique(period[rows := seen & since(data, next(reversed(fades), None))])) > 1:
+        before = seen & (period < period[rows].max())
+        model = OneModel().fit_trial(features[place[before]], faded(data, fades).take(before))
+        given = features[place[rows]]
+        if not (change := find_change(given, data.trial.take(rows), period[rows], model.predict_outcomes(given))):
+            break
+        fades[data.rows["wave"][period == change.period].iloc[0]] = change.fade
+    return fades
 
 
 def since(data: Dataset, wave: str | None) -> np.ndarray:
@@ -30,22 +43,3 @@ def since(data: Dataset, wave: str | None) -> np.ndarray:
 def faded(data: Dataset, fades: dict[str, float]) -> Trial:
     weights = [np.where(since(data, wave), 1, fade) for wave, fade in fades.items()]
     return replace(data.trial, fade=np.prod(weights, axis=0)) if weights else data.trial
-
-
-def with_new_fades(
-    fades: dict[str, float],
-    data: Dataset,
-    features: np.ndarray,
-    seen: np.ndarray,
-    model: Learner,
-    refit: Callable[[Trial], Learner],
-) -> dict[str, float]:
-    """Only the `seen` rows play a part, so the held-out ones can still judge what is learnt after a move."""
-    period = data.rows["period"].to_numpy()
-    while len(np.unique(period[rows := seen & since(data, next(reversed(fades), None))])) > 1:
-        given = features[data.rows["training_row"][rows]]
-        if not (change := find_change(given, data.trial.take(rows), period[rows], model.predict_outcomes(given))):
-            break
-        fades = fades | {data.rows["wave"][period == change.period].iloc[0]: change.fade}
-        model = refit(faded(data, fades))
-    return fades

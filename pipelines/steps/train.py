@@ -11,10 +11,9 @@ from liftline.models.learners import LEARNERS, Learner
 from liftline.models.learners.storage import save_learner
 from liftline.models.parallel import side_by_side
 from liftline.models.sampling import fold_of, held_out
-from liftline.models.trial import Trial
 from liftline.pipelines.dataset import Dataset, read_dataset, read_features, read_frame
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.fading import faded, known_fades, with_new_fades
+from liftline.pipelines.fading import faded, find_fades
 from liftline.pipelines.files import replacing
 from liftline.pipelines.learning import usable_learners
 from liftline.pipelines.run import Run
@@ -45,27 +44,13 @@ def train(run: Run) -> None:
         fold = fold_of(data.rows["unit"], campaign.name, folds)
         samples |= {f"without_fold_{left_out}": kept & (fold != left_out) for left_out in range(folds)}
 
-    def fit(trial: Trial, *purposes: str) -> dict[str, Learner]:
-        def one(purpose: str) -> Learner:
-            return clone(learner).fit_trial(features[place[samples[purpose]]], trial.take(samples[purpose]))
+    run.record.fades = find_fades(run, data, features, samples["evaluated"])
+    run.record.effect_moved_in, trial = next(reversed(run.record.fades), None), faded(data, run.record.fades)
 
-        return dict(zip(purposes, side_by_side(one, purposes), strict=True))
+    def fit(rows: np.ndarray) -> Learner:
+        return clone(learner).fit_trial(features[place[rows]], trial.take(rows))
 
-    fades = known_fades(run, data)
-    models = fit(faded(data, fades), *samples)
-    run.record.fades = fades
-    if campaign.model.fade:
-        run.record.fades = with_new_fades(
-            fades,
-            data,
-            features,
-            samples["evaluated"],
-            models["evaluated"],
-            lambda trial: fit(trial, "evaluated")["evaluated"],
-        )
-    run.record.effect_moved_in = next(reversed(run.record.fades), None)
-    if run.record.fades != fades:
-        models = fit(faded(data, run.record.fades), *samples)
+    models = dict(zip(samples, side_by_side(fit, samples.values()), strict=True))
     published = models.pop("published")
     with replacing(run.dir / "model") as folder:
         save_learner(published, folder)
