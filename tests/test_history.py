@@ -1,15 +1,18 @@
 """Drafts, approval, the list of runs, rollback and pruning."""
 
 import json
+import shutil
 
 import pytest
 
 from liftline.pipelines.cli import main
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.history import list_runs, live_record
+from liftline.pipelines.ledger import read_ledger
+from liftline.pipelines.published import load_model
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import run_campaign, run_step
-from tests.campaigns import NO_DRAWS, make_table, snapshot, table_campaign, targets
+from tests.campaigns import NO_DRAWS, ROOT, make_table, snapshot, table_campaign, targets
 
 SUPPRESS = {"suppress": {"path": "stop.csv", "id": "id"}}
 
@@ -74,3 +77,15 @@ def test_an_expired_list_cannot_be_approved(tmp_path):
     campaign = campaign_with_opt_outs(tmp_path, approval=True)
     run = run_campaign(campaign, "2026-03-01")
     assert (main(["approve", str(campaign), run.record.run_id]), live_record(run.out)) == (2, None)
+
+
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored_campaigns").iterdir()), ids=lambda path: path.name)
+def test_what_a_release_stored_still_opens(stored, tmp_path):
+    out = shutil.copytree(stored, tmp_path / "out" / "test", symlinks=True)
+    campaign, before = table_campaign(tmp_path, make_table(2500), policy={"max_targets": 300}), snapshot(out)
+    (record,) = list_runs(out)
+    assert Run.open(out / "runs" / record.run_id).record.targets == 300
+    assert load_model(campaign).score({"age": 20, "city": "York"}).arm == "mail"
+    assert [entry.number for entry in read_ledger(run_campaign(campaign, "2026-03-08").out)] == [1, 2]
+    assert main(["rollback", str(campaign)]) == 0
+    assert snapshot(out)["targets.csv"] == before["targets.csv"]
