@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -39,9 +38,9 @@ def cli(folder: Path) -> None:
 def dag(folder: Path) -> None:
     from tests.airflow_api import Airflow, free_port
 
-    with subprocess.Popen([LIFTLINE, "airflow", folder, "--port", str(free_port())], stdout=subprocess.PIPE) as server:
-        printed = b"".join(server.stdout.readline() for _ in range(3)).decode()
-        airflow = Airflow(*re.search(r"(http://\S+)\nUser: admin\nPassword: (\S+)", printed).groups())
+    command = [LIFTLINE, "airflow", folder, "--port", str(free_port())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        airflow = Airflow.started_by(server)
         airflow.wait_for_dags("liftline_demo")
         run = airflow.finished(airflow.trigger("liftline_demo"))
         print(run["tasks"]["publish"]["state"], f"{run['duration']:.1f} s")

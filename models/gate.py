@@ -12,7 +12,7 @@ from liftline.models.allocation import allocate
 from liftline.models.effects import effect_scores, list_weights, uplift_of
 from liftline.models.estimate import Interval
 from liftline.models.intervals import interval, standard_error
-from liftline.models.policy import BUDGET, NO_CONTACT, TARGETS, Policy, pick
+from liftline.models.policy import BUDGET, NO_CONTACT, TARGETS, Options, Policy, pick
 from liftline.models.ranking import Ranking
 from liftline.models.trial import CONTROL, Trial
 
@@ -71,11 +71,10 @@ class Rehearsal:
         return np.full(len(self.trial), arm)
 
     def usage(self, chosen: np.ndarray) -> np.ndarray:
-        """As `Options.usage`, per row, with each message redeemed at its average rate."""
+        """What each row takes from each limit, with each message redeemed at its average rate."""
         rates = np.ma.masked_invalid(self.scores.outcomes).mean(axis=0).filled(0).clip(0)
-        rows = self.policy.postage(self._decider)[:, None] * (chosen[:, None] == np.arange(len(rates) - 1))
-        cost = pick(self.policy.cost(np.tile(rates, (len(chosen), 1)), self._decider), chosen)
-        return np.column_stack([cost, rows.sum(axis=1), rows])
+        cost = self.policy.cost(np.tile(rates, (len(chosen), 1)), self._decider)
+        return Options(self._net, cost, self.policy.postage(self._decider)).usage(chosen)
 
     def affordable_share(self, arm: int) -> float:
         usage = self.usage(self.all_get(arm)).sum(axis=0)

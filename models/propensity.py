@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 from scipy.stats import rankdata
 from sklearn.preprocessing import TargetEncoder
 
+from liftline.models.learners.regressions import boost_while_it_helps
 from liftline.models.parallel import side_by_side
 from liftline.models.sampling import unit_folds
 from liftline.models.terms.fitting import fit_terms
@@ -80,14 +81,8 @@ def _chance_of(features: np.ndarray, trial: Trial, got: np.ndarray, others: np.n
         return xgboost.DMatrix(given, label, base_margin=logit(terms(given)[:, 0].clip(1e-4, 1 - 1e-4)))
 
     stopping = unit_folds(trial.unit, 5, 0) == 0
-    booster = xgboost.train(
-        BOOSTING,
-        data(features[~stopping], got[~stopping]),
-        400,
-        evals=[(data(features[stopping], got[stopping]), "unseen")],
-        callbacks=[xgboost.callback.EarlyStopping(rounds=30, save_best=True)],
-        verbose_eval=False,
-    )
+    seen, unseen = (data(features[rows], got[rows]) for rows in (~stopping, stopping))
+    booster = boost_while_it_helps(BOOSTING, seen, unseen, most_trees=400, patience=30)
     return np.asarray(expit(booster.predict(data(others), output_margin=True)))
 
 

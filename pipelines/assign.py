@@ -1,8 +1,7 @@
 """`liftline assign`: draws and randomises a first experiment, and writes what to send and the log that `run` reads."""
 
-import math
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,7 +13,7 @@ from liftline.models.sampling import blocked_arms, uniform_draw
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.cells import file_stems, write_cells
 from liftline.pipelines.clock import parse_moment
-from liftline.pipelines.config import People, Section
+from liftline.pipelines.config import People, Section, Share, check_split
 from liftline.pipelines.database import Connection, connect
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import replacing
@@ -25,7 +24,7 @@ from liftline.pipelines.wording import choices
 
 class Request(Section):
     people: People
-    split: dict[str, Annotated[float, Field(gt=0, lt=1)]]
+    split: dict[str, Share]
     control: str
     send_at: str
     out: Path
@@ -37,8 +36,7 @@ class Request(Section):
 
     @model_validator(mode="after")
     def _split_is_whole(self) -> Self:
-        if not math.isclose(sum(self.split.values()), 1, abs_tol=0.011):
-            raise ValueError(f"the shares add up to {sum(self.split.values()):g}. Make them add up to 1.")
+        check_split(self.split)
         if len(set(map(column_key, self.split))) < len(self.split):
             raise ValueError("two arms differ only in case, and would be read as one. Rename one.")
         if self.control not in self.split:

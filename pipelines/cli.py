@@ -8,8 +8,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import get_args
 
 from liftline.pipelines import commands as do
+from liftline.pipelines.config import Encoding
 from liftline.pipelines.errors import LiftlineError
 from liftline.pipelines.runner import CHECK_STEPS, STEPS, log
 
@@ -84,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--probability", metavar="COLUMN", help="each row's chance of the arm that it got")
     evaluate.add_argument("--cluster", metavar="COLUMN", help="the household, or a person who has several rows")
     evaluate.add_argument("--decimal", choices=[".", ","], default=".", help="the decimal mark")
-    evaluate.add_argument("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8")
+    evaluate.add_argument("--encoding", choices=get_args(Encoding), default="utf-8")
     evaluate.add_argument("--json", action="store_true", help="print JSON, with curves and deciles")
     evaluate.set_defaults(command=do.evaluate)
 
@@ -137,5 +139,5 @@ def _add_assign(assign: argparse.ArgumentParser) -> None:
     assign.add_argument("--cluster", metavar="COLUMN", help="keep each household in one arm")
     assign.add_argument("--strata", nargs="+", metavar="COLUMN", help="split each group of these evenly")
     assign.add_argument("--suppress", metavar="FILE", help="people to leave out, under the same id column")
-    assign.add_argument("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8")
+    assign.add_argument("--encoding", choices=get_args(Encoding), default="utf-8")
     assign.set_defaults(command=do.assign)

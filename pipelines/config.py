@@ -14,6 +14,8 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.wording import choices
 
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Encoding = Literal["utf-8", "utf-16", "latin-1"]
 
 # Refused by name, because running without them would silently misjudge.
 NOT_AVAILABLE = {
@@ -44,7 +46,7 @@ Checked = TypeVar("Checked", bound=Section)
 
 class Source(Section):
     path: str
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    encoding: Encoding = "utf-8"
     decimal: Literal[".", ","] = "."
     time_format: str | None = None
 
@@ -122,19 +124,24 @@ class Sources(Section):
         return bool(self.table and not self.audience)
 
 
+def check_split(split: dict[str, float]) -> None:
+    # Loose enough for thirds written as 0.33.
+    if not math.isclose(sum(split.values()), 1, abs_tol=0.011):
+        raise ValueError(f"the shares in 'split' add up to {sum(split.values()):g}. Make them add up to 1.")
+
+
 class Experiment(Section):
     control: str
     randomised: bool = True
-    split: dict[str, Annotated[float, Field(gt=0, lt=1)]] | None = None
+    split: dict[str, Share] | None = None
     cluster: str | None = None
     wave_every: Literal["day", "week", "month"] = "day"
     exclude_waves: Names = []
 
     @model_validator(mode="after")
     def _split_adds_up(self) -> Self:
-        # Loose enough for thirds written as 0.33.
-        if self.split and not math.isclose(sum(self.split.values()), 1, abs_tol=0.011):
-            raise ValueError(f"the shares in 'split' add up to {sum(self.split.values()):g}. Make them add up to 1.")
+        if self.split:
+            check_split(self.split)
         return self
 
 

@@ -15,13 +15,15 @@ Connection = duckdb.DuckDBPyConnection
 
 
 @contextmanager
-def connect(database: Path | str = ":memory:", spill_under: Path | None = None) -> Iterator[Connection]:
-    """A connection that works in UTC and never downloads an extension."""
+def connect(
+    database: Path | str = ":memory:", spill_under: Path | None = None, zone: str = "UTC"
+) -> Iterator[Connection]:
+    """A connection that works in the time `zone`, never the machine's, and never downloads an extension."""
     with (
         tempfile.TemporaryDirectory(prefix=PARTIAL, dir=spill_under) as spill,
         duckdb.connect(database, config={"autoinstall_known_extensions": False, "temp_directory": spill}) as con,
     ):
-        con.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        con.execute(f"set TimeZone = {literal(zone)}; set enable_progress_bar = false")
         yield con
 
 

@@ -2,16 +2,14 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from liftline.models.gate import FIRST_LIST_ERROR
 from liftline.models.power import Plan
-from liftline.pipelines.config import Section
+from liftline.pipelines.config import Section, Share
 from liftline.pipelines.errors import InputError
-
-Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Question(Section):

@@ -1,5 +1,6 @@
 """Drives a running Airflow through its REST API."""
 
+import re
 import socket
 import time
 from urllib.parse import quote
@@ -26,6 +27,12 @@ class Airflow:
         self.http = httpx.Client(base_url=address, trust_env=False, timeout=120)
         token = self.http.post("/auth/token", json={"username": "admin", "password": password}).json()["access_token"]
         self.http.headers["Authorization"] = f"Bearer {token}"
+
+    @classmethod
+    def started_by(cls, server):
+        """Logs in with what `liftline airflow` prints."""
+        printed = "".join(server.stdout.readline() for _ in range(3))
+        return cls(*re.search(r"(http://\S+)\nUser: admin\nPassword: (\S+)", printed).groups())
 
     def call(self, method, path, **body):
         # SQLite answers 503 while another process writes.

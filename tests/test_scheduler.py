@@ -1,7 +1,6 @@
 """`liftline airflow`, with its real scheduler and UI. The tests share one Airflow, and run in order."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -50,8 +49,7 @@ def server(folder):
 
 @pytest.fixture(scope="module")
 def airflow(server):
-    printed = "".join(server.stdout.readline() for _ in range(3))
-    airflow = Airflow(*re.search(r"(http://\S+)\nUser: admin\nPassword: (\S+)", printed).groups())
+    airflow = Airflow.started_by(server)
     airflow.wait_for_dags("crm_import", "crm_asks", "liftline_demo")
     for dag in ("crm_import", "crm_asks"):
         airflow.call("PATCH", f"dags/{dag}", is_paused=False)

@@ -6,7 +6,7 @@ import numpy as np
 import xgboost
 
 from liftline.models.learners.base import Function, Learner
-from liftline.models.learners.regressions import Boosted, Sum
+from liftline.models.learners.regressions import Boosted, Sum, boost_while_it_helps
 from liftline.models.sampling import unit_folds
 from liftline.models.terms.fitting import fit_terms
 from liftline.models.terms.model import TermModel
@@ -110,12 +110,5 @@ class OneModel(Learner):
             return xgboost.QuantileDMatrix(features[rows], target[rows], weight=weight[rows], max_bin=32, ref=like)
 
         seen = data(~unseen)
-        booster = xgboost.train(
-            BOOSTING | {"seed": self.seed},
-            seen,
-            300,
-            evals=[(data(unseen, seen), "unseen")],
-            callbacks=[xgboost.callback.EarlyStopping(rounds=8, save_best=True)],
-            verbose_eval=False,
-        )
-        return Boosted(booster)
+        settings = BOOSTING | {"seed": self.seed}
+        return Boosted(boost_while_it_helps(settings, seen, data(unseen, seen), most_trees=300, patience=8))

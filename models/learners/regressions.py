@@ -1,7 +1,7 @@
 """The base learners, which estimate the mean of a target: XGBoost, logistic regression and k-NN."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xgboost
@@ -73,6 +73,15 @@ class Neighbours:
         finder = NearestNeighbors(n_neighbors=int(np.sqrt(len(self.points))), algorithm="brute").fit(self.points)
         near = finder.kneighbors(self.standardised(features), return_distance=False)
         return np.average(self.target[near], axis=1, weights=self.weight[near])
+
+
+def boost_while_it_helps(
+    settings: dict[str, Any], seen: xgboost.DMatrix, unseen: xgboost.DMatrix, most_trees: int, patience: int
+) -> xgboost.Booster:
+    stopping = xgboost.callback.EarlyStopping(rounds=patience, save_best=True)
+    return xgboost.train(
+        settings, seen, most_trees, evals=[(unseen, "unseen")], callbacks=[stopping], verbose_eval=False
+    )
 
 
 def fit_regression(base: Base, features: np.ndarray, target: np.ndarray, weight: np.ndarray, seed: int) -> Function:

@@ -61,8 +61,7 @@ def load_population(con: Connection, run: Run) -> list[OpenSource]:
 @contextmanager
 def current_sends(run: Run) -> Iterator[Connection]:
     """given_exposures as the log stands now, past as-of too. It decides only what may go out."""
-    with connect() as con:
-        con.execute(f"set TimeZone = {literal(run.campaign.timezone.key)}")
+    with connect(zone=run.campaign.timezone.key) as con:
         _load_assignments(con, _open_assignments(con, run))
         yield con
 

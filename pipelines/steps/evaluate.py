@@ -38,11 +38,11 @@ def evaluate(run: Run) -> None:
 
     def weigh(tested: np.ndarray, predicted: np.ndarray) -> tuple[Verdict, Ranking]:
         test = Rehearsal(data.trial.take(tested), predicted, policy, eligible)
-        # After a change, the other rows chose which waves count, and so cannot also be evidence.
-        whole = test if record.effect_moved_in else Rehearsal(data.trial, adjustment, policy, eligible)
-        return judge(test, predicted, whole, LATER_LIST_ERROR if proven_before else FIRST_LIST_ERROR)
+        return judge(test, predicted, whole or test, LATER_LIST_ERROR if proven_before else FIRST_LIST_ERROR)
 
     try:
+        # After a change, the other rows chose which waves count, and so cannot also be evidence.
+        whole = None if record.effect_moved_in else Rehearsal(data.trial, adjustment, policy, eligible)
         verdict, ranking = weigh(tested, predicted)
     except NothingToCompare:
         raise ValidationFailed(

@@ -26,8 +26,7 @@ RAW_TABLES = (
 
 
 def ingest(run: Run) -> None:
-    with connect(spill_under=run.dir) as con, replacing(run.work / "raw") as raw:
-        con.execute(f"set TimeZone = {literal(run.campaign.timezone.key)}")
+    with connect(spill_under=run.dir, zone=run.campaign.timezone.key) as con, replacing(run.work / "raw") as raw:
         run.record.notes = []
         opened = load_events(con, run)
         set_cutoff(con, run)
