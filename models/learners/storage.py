@@ -17,12 +17,15 @@ from liftline.models.learners.per_message import BaselineAndEffects
 from liftline.models.learners.plain_one_model import OncePerArm
 from liftline.models.learners.regressions import Boosted, Linear, Neighbours, Standardised, Sum
 from liftline.models.learners.uplift_forest import Forest
+from liftline.models.sequence.encoder import SequenceEncoder
+from liftline.models.sequence.learner import AfterEncoding, WithSequence
 from liftline.models.terms.links import Link
 from liftline.models.terms.model import TermModel
 
 FORMAT_VERSION = 1
 REGRESSIONS = (Boosted, Forest, Linear, Link, Neighbours, Standardised, Sum, TermModel)
-PARTS = {part.__name__: part for part in (*REGRESSIONS, BaselineAndEffects, EffectTrees, OncePerArm, TermsAndTrees)}
+COMPOSITES = (AfterEncoding, BaselineAndEffects, EffectTrees, OncePerArm, SequenceEncoder, TermsAndTrees)
+PARTS = {part.__name__: part for part in (*REGRESSIONS, *COMPOSITES)}
 
 
 def save_learner(learner: Learner, folder: Path) -> None:
@@ -40,10 +43,11 @@ def save_learner(learner: Learner, folder: Path) -> None:
             return {"array": value.ravel().tolist(), "shape": value.shape, "dtype": value.dtype.name}
         return value.item()
 
+    named = learner.learner if isinstance(learner, WithSequence) else learner
     stored = {
         "format_version": FORMAT_VERSION,
-        "learner": next(name for name, kind in (LEARNERS | BASELINES).items() if kind is type(learner)),
-        "parameters": learner.get_params(),
+        "learner": next(name for name, kind in (LEARNERS | BASELINES).items() if kind is type(named)),
+        "parameters": named.get_params(),
         "arms": learner.arms_,
         "features": learner.n_features_in_,
         "fitted": learner.fitted_,
@@ -64,5 +68,8 @@ def load_learner(folder: Path) -> Learner:
         raise ValueError(f"{folder} was saved by a newer Liftline. Upgrade to read it.")
     stored = json.loads(text, object_hook=decode)
     learner = make_learner(stored["learner"], **stored["parameters"])
+    if isinstance(stored["fitted"], AfterEncoding):
+        encoder = stored["fitted"].encoder
+        learner = WithSequence(learner, tuple(encoder.type_columns), tuple(encoder.days_columns))
     learner.arms_, learner.n_features_in_, learner.fitted_ = stored["arms"], stored["features"], stored["fitted"]
     return learner

@@ -1,0 +1,1 @@
+"""An LSTM over each person's recent events. Only `network` imports the optional libraries."""
