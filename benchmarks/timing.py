@@ -16,8 +16,8 @@ LIFTLINE = Path(sys.executable).with_name("liftline")
 def write(people: int, folder: Path) -> int:
     import pandas as pd
 
+    from benchmarks.coupons import UNLIMITED, write_logs
     from liftline.models.simulation import simulate_logs
-    from liftline.pipelines.demo import UNLIMITED, write_logs
 
     logs = simulate_logs(people, pd.Timestamp.now().normalize(), waves=1, seed=7)
     write_logs(logs, folder, UNLIMITED + f"policy: {{value: 40, costs: {{coupon: 1.5}}, budget: {0.4 * people}}}\n")

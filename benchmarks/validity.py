@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from benchmarks.coupons import write_logs
 from benchmarks.experiments import NAMES, Experiment, Scenario, simulate
 from liftline.expectations.randomisation import randomisation
 from liftline.expectations.suite import Validator
@@ -26,7 +27,6 @@ from liftline.models.ranking import Ranking
 from liftline.models.sampling import held_out
 from liftline.models.simulation import simulate_logs
 from liftline.models.trial import Trial
-from liftline.pipelines.demo import write_logs
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import CHECK_STEPS, run_steps

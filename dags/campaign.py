@@ -9,7 +9,7 @@ from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, chain, task
 from croniter import croniter
 
 from liftline.dags.tasks import run_task
-from liftline.pipelines.config import Campaign
+from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.runner import STEPS
 

@@ -10,7 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from liftline.dags.campaign import campaign_dag
 from liftline.dags.text import as_identifier, as_markdown, run_note
-from liftline.pipelines.config import Campaign, load_campaign, read_yaml
+from liftline.pipelines.config.campaign import Campaign, load_campaign, read_yaml
 from liftline.pipelines.errors import InputError
 
 CAMPAIGN_KEYS = {"name", "experiment", "outcome"}

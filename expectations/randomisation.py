@@ -41,7 +41,8 @@ def randomisation(name: str, randomised: bool = True) -> Suite:
             "Outcomes are unknown equally often in each arm.",
             lambda row: (
                 f"In {row.subject}, outcomes are missing more often in some arms than in others "
-                f"({row.missing}). Fill in the blanks, or measure every arm the same way."
+                f"({row.missing}). Those who answered may then differ by arm. Fill in the blanks, or measure "
+                "every arm the same way."
             ),
             low=FALSE_ALARM_RATE,
         ),

@@ -49,13 +49,22 @@ class Design:
         return arm, slot >= FIRST_EXPLORED
 
 
-def design_list(options: Options, limits: np.ndarray, holdout: float, explore: float, ties: np.ndarray) -> Design:
-    """The best design found whose contacts, explored ones among them, stay within `limits`."""
+def design_list(
+    options: Options, limits: np.ndarray, holdout: float, explore: float, ties: np.ndarray, rate: float | None = None
+) -> Design:
+    """The best design found whose contacts, explored ones among them, stay within `limits`.
+
+    `explore` is a share of the list. With a `rate`, that share of everybody is explored instead, on at most half
+    the budget.
+    """
+    if rate and (dearest := options.cost.sum(axis=0).max()):
+        rate = min(rate, limits[BUDGET] / 2 / dearest)
     wanted, allowed, fitting = best_arm(options.net), limits / (1 - holdout), []
     one_row = np.r_[options.cost.min(), np.ones(len(limits) - 1)]
     for attempt in itertools.count():
         planned = allocate(options, allowed, ties)
-        design = _with_counts(options, limits, planned, holdout, explore)
+        design = _with_counts(options, limits, planned, holdout, explore, rate)
+        rate = rate and rate * (0.5 if attempt >= FITTING_ROUNDS else 1)
         usage = design.usage(options)
         if _within(usage, limits):
             used_up = (limits - usage < one_row) | (usage > NEAR_ENOUGH * limits)

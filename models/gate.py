@@ -15,6 +15,7 @@ from liftline.models.intervals import interval, standard_error
 from liftline.models.policy import BUDGET, NO_CONTACT, TARGETS, Options, Policy, pick
 from liftline.models.ranking import Ranking
 from liftline.models.trial import CONTROL, Trial
+from liftline.models.versus import Upgrades, widest_reach
 
 # With no effect, at most 5% of campaigns may publish in any of 12 runs, and each run has two ways
 # to pass. Dividing the 5% holds however the runs' data overlap.
@@ -30,7 +31,7 @@ class NothingToCompare(ValueError):
 
 @dataclass(frozen=True)
 class Evidence:
-    """What one way of choosing people gained over sending nothing, per person in the population."""
+    """What one way of choosing people gained over control, per person in the population."""
 
     gain: Interval
     error: float
@@ -58,14 +59,21 @@ class Rehearsal:
         self.limits = policy.plannable * len(trial) / (audience or len(trial))
         self._decider = pd.factorize(trial.unit * (trial.wave.max() + 1) + trial.wave)[0]
         self._ties = np.random.default_rng(0).random(self._decider.max() + 1)
-        self._net, self._noise = policy.net(self.scores.outcomes, self._decider), self.scores.noise
-        scaled = self.scores.inverse_probability * np.append(policy.value, policy.value - policy.redemption_cost) ** 2
-        self._null_variance = self.scores.spread[:, None] * (scaled[:, 1:] + scaled[:, [CONTROL]])
+        self._net, self._noise = policy.net(self.scores.outcomes, self._decider), policy.with_control(self.scores.noise)
+        worth = (policy.value - np.append(0, policy.redemption_cost))[-len(trial.arms) :]
+        scaled = self.scores.inverse_probability * worth**2
+        self._null_variance = policy.with_control(self.scores.spread[:, None] * (scaled[:, 1:] + scaled[:, [CONTROL]]))
 
     def by_model(self, predicted: np.ndarray, only: int | None = None) -> np.ndarray:
-        return allocate(self.policy.options(predicted, self._decider).only(only), self.limits, self._ties)[
-            self._decider
-        ]
+        options = self.policy.options(predicted, self._decider)
+        if not self.policy.control_is_message:
+            return allocate(options.only(only), self.limits, self._ties)[self._decider]
+        # Those within reach are a random part, which all rows stand for.
+        upgrades = Upgrades.of(options, self.limits / (self.reach(predicted) or 1), only)
+        return upgrades.messages(allocate(upgrades.options, upgrades.limits, self._ties))[self._decider]
+
+    def reach(self, predicted: np.ndarray) -> float:
+        return widest_reach(self.policy.options(predicted, self._decider), self.limits)[1]
 
     def all_get(self, arm: int) -> np.ndarray:
         return np.full(len(self.trial), arm)
@@ -142,23 +150,41 @@ def judge(
 
     Contacting everyone involves no choosing, so its evidence may come from the `whole` experiment.
     """
+    ranking = Ranking.by_best_arm(uplift_of(predicted), test.scores, test.trial, test.policy.sign)
+    if test.policy.control_is_message:
+        return _judge_messages(test, predicted, whole, ranking.qini(), error_rate), ranking
     messages = range(len(test.trial.arms) - 1)
     to_all = [whole.evidence(whole.all_get(arm), whole.affordable_share(arm)) for arm in messages]
     proven = [each.is_proven(error_rate / len(messages)) for each in to_all]
     single = max(messages, key=lambda arm: (proven[arm], to_all[arm].gain.estimate))
 
-    chosen = test.by_model(predicted)
+    chosen, qini = test.by_model(predicted), ranking.qini()
     targeted = test.evidence(chosen)
-    ranking = Ranking.by_best_arm(uplift_of(predicted), test.scores, test.trial, test.policy.sign)
-    qini = ranking.qini()
-    # Matching messages to people can pay even when everybody gains as much from their own best one.
     over_everyone = test.advantage(targeted, test.evidence(test.all_get(single), whole.affordable_share(single)))
-    targeting_pays = over_everyone.low > 0 or (qini.low > 0 and over_everyone.high >= 0)
-
     rule: Literal["targeted", "everyone", "hold"] = "everyone" if proven[single] else "hold"
-    if targeted.is_proven(error_rate) and (targeting_pays or not proven[single]):
+    if targeted.is_proven(error_rate) and (_targeting_pays(over_everyone, qini) or not proven[single]):
         rule = "targeted"
     if rule == "everyone":
         chosen = test.by_model(predicted, single)
     alternatives = {"list": test.evidence(chosen).gain} | test.alternatives(chosen, predicted, single)
     return Verdict(rule, targeted, to_all[single], test.trial.arms[1 + single], qini, error_rate, alternatives), ranking
+
+
+def _judge_messages(
+    test: Rehearsal, predicted: np.ndarray, whole: Rehearsal, qini: Interval, error_rate: float
+) -> Verdict:
+    """Something goes out either way, so the best single message needs no proof. Choosing per person does."""
+    in_use = np.flatnonzero(test.policy.limits[2:] > 0).tolist() or [CONTROL]
+    to_all = {arm: whole.evidence(whole.all_get(arm)) for arm in in_use}
+    single, reach = max(to_all, key=lambda arm: to_all[arm].gain.estimate), test.reach(predicted)
+    targeted, everyone = (test.evidence(test.by_model(predicted, only), reach) for only in (None, single))
+    advantage = test.advantage(targeted, everyone)
+    pays = advantage.estimate > 0 and _targeting_pays(advantage, qini)
+    alternatives = {"list": (targeted if pays else everyone).gain, "everyone": everyone.gain}
+    rule: Literal["targeted", "everyone"] = "targeted" if pays else "everyone"
+    return Verdict(rule, targeted, to_all[single], test.trial.arms[single], qini, error_rate, alternatives)
+
+
+def _targeting_pays(over_everyone: Interval, qini: Interval) -> bool:
+    # Matching messages to people can pay even when everybody gains as much from their own best one.
+    return over_everyone.low > 0 or (qini.low > 0 and over_everyone.high >= 0)

@@ -50,6 +50,8 @@ class Policy:
     one_per_household: bool = False
     outcome_size: float = 1
     """The mean square of the outcome over its mean: 1 for yes or no."""
+    control_is_message: bool = False
+    """If so, control is the first of the messages, with a cost and a cap of its own."""
 
     @classmethod
     def free(cls, messages: int) -> "Policy":
@@ -58,6 +60,13 @@ class Policy:
     @property
     def sign(self) -> int:
         return 1 if self.value > 0 else -1
+
+    def of_messages(self, by_arm: np.ndarray) -> np.ndarray:
+        return by_arm if self.control_is_message else by_arm[:, 1:]
+
+    def with_control(self, against_control: np.ndarray) -> np.ndarray:
+        """As a table by messages. Against itself, control gains 0."""
+        return self.of_messages(np.pad(against_control, ((0, 0), (1, 0))))
 
     @property
     def plannable(self) -> np.ndarray:
@@ -74,10 +83,13 @@ class Policy:
 
     def cost(self, outcomes: np.ndarray, unit: np.ndarray) -> np.ndarray:
         """People by messages. Everybody who has the outcome redeems, also those who would have had it anyway."""
-        return self.postage(unit)[:, None] * self.contact_cost + self.redemption_cost * outcomes[:, 1:]
+        return self.postage(unit)[:, None] * self.contact_cost + self.redemption_cost * self.of_messages(outcomes)
 
     def net(self, outcomes: np.ndarray, unit: np.ndarray) -> np.ndarray:
-        return self.value * uplift_of(outcomes) - self.cost(outcomes, unit)
+        """The gain over control."""
+        cost = self.cost(outcomes, unit)
+        extra_cost = cost - cost[:, [0]] if self.control_is_message else cost
+        return self.value * self.with_control(uplift_of(outcomes)) - extra_cost
 
     def options(self, predicted: np.ndarray, unit: np.ndarray) -> Options:
         """`unit` numbers the units from 0, with no gaps."""

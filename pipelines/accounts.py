@@ -5,7 +5,7 @@ import pandas as pd
 from liftline.models.accounts import incremental_outcomes
 from liftline.models.estimate import Interval
 from liftline.models.trial import Trial, control_first
-from liftline.pipelines.config import Cost
+from liftline.pipelines.config.policy import Cost
 from liftline.pipelines.record import Account
 from liftline.pipelines.run import Run
 
@@ -17,7 +17,7 @@ def settle_accounts(run: Run, rows: pd.DataFrame) -> list[Account]:
     sound = {wave.wave for wave in record.waves if wave.wave in lists or (wave.used and record.randomised)}
     for name, wave in rows[rows["wave"].isin(sound)].groupby("wave", sort=False):
         trial = Trial.from_frame(wave.assign(wave=wave["draw"]), control_first(wave["arm"], record.control))
-        sent = wave[wave["was_sent"] & (wave["arm"] != record.control)]
+        sent = wave[wave["was_sent"] & (wave["arm"] != record.unsent_arm)]
         posted = sent.drop_duplicates("unit") if record.policy.unit == "household" else sent
         account = Account(wave=name, contacted=len(posted), incremental_outcomes=incremental_outcomes(trial))
         if name in lists:
@@ -28,7 +28,10 @@ def settle_accounts(run: Run, rows: pd.DataFrame) -> list[Account]:
                 posted["arm"].map({arm: cost.contact for arm, cost in costs.items()}).sum()
                 + sent["arm"].map({arm: cost.redemption for arm, cost in costs.items()}) @ sent["outcome"]
             )
-            _add_profit(account, record.sign, record.policy.value, account.spend)
+            # Where control is a message, profit is against sending it to all, which would not have been free.
+            instead = costs[str(record.control)] if record.control_is_message else Cost()
+            extra_spend = account.spend - instead.contact * len(posted) - instead.redemption * sent["outcome"].sum()
+            _add_profit(account, record.sign, record.policy.value - instead.redemption, float(extra_spend))
         accounts.append(account)
     return accounts
 
@@ -37,5 +40,5 @@ def _add_profit(account: Account, sign: int, value: float, spend: float) -> None
     if added := account.incremental_outcomes:
         estimate, *ends = (sign * value * each - spend for each in (added.estimate, added.low, added.high))
         account.profit = Interval(estimate, *sorted(ends))
-        account.roi = estimate / spend if spend else None
+        account.roi = estimate / spend if spend > 1e-6 else None
         account.cost_per_incremental_outcome = spend / (sign * added.estimate) if sign * added.estimate > 0 else None

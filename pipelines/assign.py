@@ -1,7 +1,7 @@
 """`liftline assign`: draws and randomises a first experiment, and writes what to send and the log that `run` reads."""
 
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,11 +13,13 @@ from liftline.models.sampling import blocked_arms, uniform_draw
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.cells import file_stems, write_cells
 from liftline.pipelines.clock import parse_moment
-from liftline.pipelines.config import People, Section, Share, check_split
+from liftline.pipelines.config.campaign import check_split
+from liftline.pipelines.config.section import Section, Share
+from liftline.pipelines.config.sources import People
 from liftline.pipelines.database import Connection, connect
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import replacing
-from liftline.pipelines.opt_outs import suppressed_among
+from liftline.pipelines.opt_outs import read_ids, suppressed_among
 from liftline.pipelines.sources import casts, loading
 from liftline.pipelines.wording import choices
 
@@ -26,6 +28,7 @@ class Request(Section):
     people: People
     split: dict[str, Share]
     control: str
+    control_is: Literal["nothing", "message"] = "nothing"
     send_at: str
     out: Path
     wave: str = "pilot"
@@ -51,16 +54,18 @@ def assign(request: Request) -> dict[str, int]:
         raise InputError(f"{request.out} exists, and may hold the only record of a draw. Give a new --out.")
     with connect() as con:
         people, columns = _read_people(con, request)
-        if request.suppress:
-            opted_out = suppressed_among(people["person_id"], _read_opt_outs(con, request))
-            people = people[~is_among(people["person_id"], opted_out)]
+    if request.suppress:
+        opt_outs = read_ids(Path(), "--suppress", request.people.model_copy(update={"path": request.suppress}))
+        people = people[~is_among(people["person_id"], suppressed_among(people["person_id"], opt_outs))]
     drawn = _draw(request, people)
 
     with replacing(request.out) as folder:
         folder.mkdir()
         log = drawn[["person_id", "arm"]].assign(sent_at=request.send_at, wave=request.wave)
         write_cells(log, folder / "exposures.csv")
-        for arm, stem in file_stems([arm for arm in request.split if arm != request.control]).items():
+        for arm, stem in file_stems(
+            [arm for arm in request.split if arm != request.control or request.control_is == "message"]
+        ).items():
             write_cells(
                 drawn.loc[drawn["arm"] == arm, list(columns)].rename(columns=columns), folder / f"send_{stem}.csv"
             )
@@ -105,10 +110,3 @@ def _read_people(con: Connection, request: Request) -> tuple[pd.DataFrame, dict[
             f"{request.people.path}: '{clashes.iloc[0]}' has several rows that differ. Keep one per person."
         )
     return people, columns
-
-
-def _read_opt_outs(con: Connection, request: Request) -> pd.Series:
-    source = request.people.model_copy(update={"path": request.suppress})
-    fields = {"person_id": loading.Field(source.id, "--id", casts.text)}
-    loading.OpenSource(con, Path(), "--suppress", source, fields).load("opt_outs", may_be_empty=True)
-    return con.execute("from opt_outs").df()["person_id"].astype(str)

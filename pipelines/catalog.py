@@ -1,5 +1,6 @@
 """What each feature column is."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,11 @@ class Feature:
     def is_undated(self) -> bool:
         """Nothing shows that an undated column was recorded before the exposure."""
         return self.family in ("attribute", "category")
+
+
+def type_code(event_type: str) -> int:
+    """An event type as a feature. It is the same in every run, and small enough to be exact as a float32."""
+    return zlib.crc32(event_type.encode()) % 2**24
 
 
 def column_key(name: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import get_args
 
 from liftline.pipelines import commands as do
-from liftline.pipelines.config import Encoding
+from liftline.pipelines.config.sources import Encoding
 from liftline.pipelines.errors import LiftlineError
 from liftline.pipelines.runner import CHECK_STEPS, STEPS, log
 
@@ -57,7 +57,8 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
     demo = commands.add_parser("demo", help="simulate a campaign with a known truth, and run it")
-    demo.add_argument("folder", nargs="?", type=Path, default=Path("liftline-demo"), help="default: %(default)s")
+    demo.add_argument("folder", nargs="?", type=Path, help="default: liftline-demo, or liftline-demo-voter")
+    demo.add_argument("--scenario", choices=["coupon", "voter"], default="coupon", help="default: %(default)s")
     demo.set_defaults(command=do.demo)
 
     for name, command, steps, purpose in (
@@ -104,6 +105,13 @@ def _parser() -> argparse.ArgumentParser:
     rollback.add_argument("--to", metavar="RUN", help="a run's id (default: the list before the latest)")
     rollback.add_argument("--valid-until", metavar="DATE", help="a new expiry (default: the list's own)")
 
+    forget = commands.add_parser("forget", help="erase people from all that was stored, and from later lists")
+    forget.add_argument("ids", nargs="*", metavar="ID", help="people's ids; put -- before one that starts with -")
+    forget.add_argument("--file", help="a CSV or Parquet file of ids")
+    forget.add_argument("--id", metavar="COLUMN", help="the file's column of ids")
+    forget.add_argument("--campaign", type=Path, action="append", help="a campaign file (default: all in this folder)")
+    forget.set_defaults(command=do.forget)
+
     airflow = commands.add_parser("airflow", help="start a local Airflow with a DAG for each campaign file")
     airflow.add_argument("folder", type=Path, help="the folder of campaign files")
     airflow.add_argument("--port", type=int, default=8080, help="on 127.0.0.1 (default: %(default)s)")
@@ -131,7 +139,8 @@ def _add_assign(assign: argparse.ArgumentParser) -> None:
     assign.add_argument("file", help="CSV or Parquet, with a row per person")
     assign.add_argument("--id", required=True, metavar="COLUMN")
     assign.add_argument("--split", required=True, nargs="+", metavar="ARM=SHARE", help="such as holdout=0.5 mail=0.5")
-    assign.add_argument("--control", required=True, metavar="ARM", help="the arm that is sent nothing")
+    assign.add_argument("--control", required=True, metavar="ARM", help="the arm to compare with")
+    assign.add_argument("--control-is", choices=["nothing", "message"], help="what control is sent (default: nothing)")
     assign.add_argument("--send-at", required=True, metavar="TIME", help="when the messages will go out")
     assign.add_argument("--out", type=Path, default=Path("pilot"), metavar="DIR", help="a new folder (default: pilot)")
     assign.add_argument("--wave", help="the experiment's name in the log (default: pilot)")

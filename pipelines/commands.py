@@ -5,11 +5,14 @@ import getpass
 import json
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 
 from liftline.pipelines import runner, summary
-from liftline.pipelines.config import Source, from_options, load_campaign
+from liftline.pipelines.config.campaign import load_campaign
+from liftline.pipelines.config.section import from_options
+from liftline.pipelines.config.sources import People, Source
 from liftline.pipelines.errors import EXIT_HELD, InputError
-from liftline.pipelines.history import list_runs, live_record
+from liftline.pipelines.history import campaign_folders, list_runs, live_record
 from liftline.pipelines.run import Run, campaign_folder
 from liftline.pipelines.runner import STEPS, log, run_steps
 
@@ -28,12 +31,14 @@ def run(arguments: argparse.Namespace) -> int:
 def demo(arguments: argparse.Namespace) -> int:
     from liftline.pipelines.demo import compare_with_truth, write_demo
 
-    log.info("Simulating a coupon campaign in %s", arguments.folder)
-    run = run_steps(Run.start(write_demo(arguments.folder)), STEPS)
+    scenario = arguments.scenario
+    folder = arguments.folder or Path("liftline-demo" if scenario == "coupon" else f"liftline-demo-{scenario}")
+    log.info("Simulating a %s campaign in %s", scenario, folder)
+    run = run_steps(Run.start(write_demo(folder, scenario)), STEPS)
     print(summary.of_run(run), end="")
     if run.record.status == "held":
         return EXIT_HELD
-    print(compare_with_truth(run))
+    print(compare_with_truth(run, scenario))
     return 0
 
 
@@ -83,9 +88,8 @@ def assign(arguments: argparse.Namespace) -> int:
         raise InputError("Write --split as ARM=SHARE for each arm, such as holdout=0.5 mail=0.5.")
     sizes = assign(from_options(Request, vars(arguments) | {"people": people, "split": split}))
     log_source = {"path": str(arguments.out / "exposures.csv"), "id": "person_id", "time": "sent_at", "arm": "arm"}
-    experiment = {"control": arguments.control, "split": split} | (
-        {"cluster": arguments.cluster} if arguments.cluster else {}
-    )
+    given = {key: value for key in ("control", "control_is", "cluster") if (value := getattr(arguments, key))}
+    experiment = given | {"split": split}
     print(", ".join(f"{size:,} in '{arm}'" for arm, size in sizes.items()) + f". Send {arguments.out}/send_*.csv.")
     print(f"For the campaign file:\n\nsources:\n  exposures: {json.dumps(log_source | {'wave': 'wave'})}")
     print(f"experiment: {json.dumps(experiment)}")
@@ -116,6 +120,24 @@ def rollback(arguments: argparse.Namespace) -> int:
     from liftline.pipelines.rollback import rollback
 
     print(summary.of_run(rollback(arguments.campaign, arguments.to, arguments.valid_until)), end="")
+    return 0
+
+
+def forget(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.forget import forget
+    from liftline.pipelines.opt_outs import read_ids
+
+    # Other commands take the campaign file first, and so may this.
+    named = [each for each in arguments.ids[:1] if each.endswith((".yml", ".yaml"))]
+    ids = [each for each in arguments.ids[len(named) :] if each.strip()]
+    if arguments.file:
+        source = from_options(People, {"path": arguments.file, "id": arguments.id})
+        ids += read_ids(Path(), "--file", source).dropna().tolist()
+    if not ids:
+        raise InputError("Name the people to forget, as ids or with --file and --id.")
+    files = [*map(Path, named), *(arguments.campaign or [])]
+    for out in [campaign_folder(file, load_campaign(file)) for file in files] or campaign_folders(Path()):
+        print(summary.of_erasure(out.name, forget(out, ids)))
     return 0
 
 

@@ -11,22 +11,30 @@ from dbt.cli.main import dbtRunner
 PROJECT = Path(__file__).resolve().parents[1] / "dbt_project"
 
 
-def run_dbt(command: list[str], warehouse: Path, logs: Path) -> Any:
+class DbtFailed(RuntimeError):
+    pass
+
+
+def run_dbt(command: list[str], warehouse: Path, logs: Path, project: Path = PROJECT, manifest: Any = None) -> Any:
     """The file must be named warehouse.duckdb: dbt takes the database's name from it."""
     os.environ["LIFTLINE_WAREHOUSE"] = str(warehouse)
-    return _invoke([*command, "--log-path", str(logs)], _manifest())
+    return _invoke([*command, "--log-path", str(logs)], project, manifest or _manifest())
+
+
+def parse_project(project: Path) -> Any:
+    return _invoke(["parse", "--log-level-file", "none"], project, None)
 
 
 @functools.cache
 def _manifest() -> Any:
     # Settings are data, not vars, so one parse serves every run of a process.
-    return _invoke(["parse", "--log-level-file", "none"], None)
+    return parse_project(PROJECT)
 
 
-def _invoke(command: list[str], manifest: Any) -> Any:
+def _invoke(command: list[str], project: Path, manifest: Any) -> Any:
     # The installed project may be read-only, so dbt must write elsewhere.
     with tempfile.TemporaryDirectory() as scratch:
-        folders = ["--project-dir", str(PROJECT), "--profiles-dir", str(PROJECT), "--target-path", scratch]
+        folders = ["--project-dir", str(project), "--profiles-dir", str(PROJECT), "--target-path", scratch]
         quiet = [
             "--log-level",
             "none",
@@ -36,10 +44,12 @@ def _invoke(command: list[str], manifest: Any) -> Any:
         ]
         logs = [] if "--log-path" in command else ["--log-path", scratch]
         outcome = dbtRunner(manifest).invoke([*command, *folders, *quiet, *logs, "--target", "duckdb"])
-    if outcome.exception:
+    if isinstance(outcome.exception, OSError | KeyboardInterrupt):
         raise outcome.exception
+    if outcome.exception:
+        raise DbtFailed(str(outcome.exception)) from outcome.exception
     if not outcome.success:
         nodes: Any = outcome.result
         failures = [f"{each.node.name}: {each.message}" for each in nodes if each.status in ("error", "fail")]
-        raise RuntimeError("dbt failed. " + "\n".join(failures))
+        raise DbtFailed("\n".join(failures))
     return outcome.result

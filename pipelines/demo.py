@@ -1,62 +1,59 @@
 """Writes a simulated campaign as a user's own files would look, and marks the list against the truth."""
 
+from importlib.resources import files
 from pathlib import Path
 
 import pandas as pd
 
+from liftline.models.simulated_voters import simulate_voters
 from liftline.models.simulation import Logs, simulate_logs
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.ledger import read_assignments
 from liftline.pipelines.run import Run
 
 PEOPLE = 30_000
-HEADING = "# A simulated campaign, written by `liftline demo`.\n"
-UNLIMITED = f"""{HEADING}name: demo
-sources:
-  people:    {{path: people.csv, id: user_id}}
-  exposures: {{path: sends.csv, id: user_id, time: sent_at, arm: variant, wave: batch}}
-  events:    {{path: events.parquet, id: user_id, time: ts, type: action, value: amount}}
-  truth:     {{path: truth.csv, id: user_id, uplift: uplift}}
-experiment:
-  control: holdout
-  split: {{holdout: 0.7, coupon: 0.3}}
-outcome:
-  events: [purchase]
-  window_days: 7
-"""
-CAMPAIGN = f"""{UNLIMITED}policy:
-  value: 40
-  costs: {{coupon: 1.5}}
-  budget: 15000
-"""
-FILES = ("campaign.yml", "people.csv", "sends.csv", "events.parquet", "truth.csv")
+GAINS = {"coupon": "extra buyers a week", "voter": "steps toward us"}
 
 
-def write_demo(folder: Path) -> Path:
-    campaign = folder / "campaign.yml"
-    untouched_demo = campaign.is_file() and campaign.read_bytes() == CAMPAIGN.encode()
-    if not untouched_demo and (present := [name for name in FILES if (folder / name).exists()]):
+def example(scenario: str) -> str:
+    return (files("liftline.examples") / f"{scenario}.yml").read_text()
+
+
+def write_demo(folder: Path, scenario: str = "coupon") -> Path:
+    campaign, today = folder / "campaign.yml", pd.Timestamp.now("UTC").normalize().tz_localize(None)
+    if scenario == "coupon":
+        tables = coupon_files(simulate_logs(PEOPLE, today))
+    else:
+        tables = {f"{name}.csv": table for name, table in simulate_voters(PEOPLE, today).items()}
+    untouched_demo = campaign.is_file() and campaign.read_bytes() == example(scenario).encode()
+    if not untouched_demo and (present := [name for name in (campaign.name, *tables) if (folder / name).exists()]):
         raise InputError(f"The demo would overwrite {folder / present[0]}. Give it a new folder.")
-    return write_logs(
-        simulate_logs(PEOPLE, end=pd.Timestamp.now("UTC").normalize().tz_localize(None)), folder, CAMPAIGN
-    )
+    return write_files(folder, example(scenario), tables)
 
 
-def write_logs(logs: Logs, folder: Path, campaign: str = UNLIMITED) -> Path:
+def coupon_files(logs: Logs) -> dict[str, pd.DataFrame]:
+    return {
+        "people.csv": logs.people,
+        "sends.csv": logs.exposures,
+        "events.parquet": logs.events,
+        "truth.csv": logs.truth,
+    }
+
+
+def write_files(folder: Path, campaign: str, tables: dict[str, pd.DataFrame]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "campaign.yml").write_text(campaign)
-    logs.people.to_csv(folder / "people.csv", index=False)
-    logs.exposures.to_csv(folder / "sends.csv", index=False)
-    logs.events.to_parquet(folder / "events.parquet", index=False)
-    logs.truth.to_csv(folder / "truth.csv", index=False)
+    for name, table in tables.items():
+        (table.to_parquet if name.endswith(".parquet") else table.to_csv)(folder / name, index=False)
     return folder / "campaign.yml"
 
 
-def compare_with_truth(run: Run) -> str:
-    truth = pd.read_csv(run.home / "truth.csv", dtype={"user_id": str}, index_col="user_id")
-    listed = pd.read_csv(run.dir / "targets.csv", dtype=str)["person_id"]
-    uplift = truth["uplift"]
-    at_random, best = len(listed) * uplift.mean(), uplift.nlargest(len(listed)).sum()
+def compare_with_truth(run: Run, scenario: str) -> str:
+    uplift = pd.read_csv(run.home / "truth.csv", dtype={0: str}, index_col=0)["uplift"]
+    drawn = read_assignments(run.dir)
+    reached = drawn["person_id"][drawn["arm"] != run.record.control]
+    at_random, best = len(reached) * uplift.mean(), uplift.nlargest(len(reached)).sum()
     return (
-        f"By the simulation's truth, this list brings {uplift[listed].sum():,.0f} extra buyers a week. "
+        f"By the simulation's truth, this list brings {uplift[reached].sum():,.0f} {GAINS[scenario]}. "
         f"As many people at random would bring {at_random:,.0f}, and the best possible {best:,.0f}."
     )

@@ -11,7 +11,7 @@ from liftline.pipelines.database import Connection, connect, literal, read_parqu
 from liftline.pipelines.dataset import read_frame
 from liftline.pipelines.opt_outs import read_opt_outs, suppressed_among
 from liftline.pipelines.run import Run
-from liftline.pipelines.sources.history import timestamp
+from liftline.pipelines.sources.times import timestamp
 
 
 def screened_audience(run: Run) -> pd.DataFrame:
@@ -51,7 +51,7 @@ def at_frequency_cap(run: Run, people: pd.DataFrame, con: Connection, sends: str
         return np.zeros(len(people), bool)
     capped = con.execute(f"""
         select person_id from {sends}
-        where lower(arm) <> lower({literal(run.record.control)})
+        where lower(arm) is distinct from lower({literal(run.record.unsent_arm)})
             and exposed_at >= {timestamp(at - timedelta(days=cap.days))}
         group by person_id having count(distinct (exposed_at, lower(arm))) >= {cap.contacts}""").df()
     return _with_housemates(run, people, is_among(people["person_id"], capped["person_id"].astype(str)))

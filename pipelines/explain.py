@@ -16,6 +16,17 @@ def explain_verdict(verdict: Verdict, rows: int, record: RunRecord) -> str:
         return with_range(found, in_points) + measure
 
     targeted, everyone = gain(verdict.targeted.gain), gain(verdict.everyone.gain)
+    if record.control_is_message:
+        if verdict.rule == "targeted":
+            return (
+                f"On held-out rows, giving each person the message that the model picks beat '{record.control}' for "
+                f"all by {targeted}. It also did better than '{verdict.best_arm}', the best single message."
+            )
+        margin = "" if verdict.best_arm == record.control else f", by {everyone} over '{record.control}'"
+        return (
+            f"'{verdict.best_arm}' did best as the one message for all{margin}. Choosing per person is not proven to "
+            "do better. With no untreated arm, nothing shows whether any message beats sending nothing."
+        )
     if verdict.rule == "targeted":
         return f"On held-out rows, contacting the people whom the model picks beat sending nothing by {targeted}."
     if verdict.rule == "everyone":

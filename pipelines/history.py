@@ -4,9 +4,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from liftline.pipelines.config.campaign import load_campaign
+from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import remove, remove_partial
 from liftline.pipelines.record import RunRecord
-from liftline.pipelines.run import ASSIGNMENTS, Run, read_record, run_lock
+from liftline.pipelines.run import ASSIGNMENTS, Run, campaign_folder, read_record, run_lock
 
 BULKY = ("work", "warehouse", "training.parquet", "scores.parquet", ASSIGNMENTS)
 UNFINISHED = ("running", "failed", "awaiting_approval")
@@ -20,6 +22,17 @@ def list_runs(out: Path) -> list[RunRecord]:
         with suppress(FileNotFoundError):
             records.append(read_record(path.parent))
     return sorted(records, key=lambda record: record.started_at, reverse=True)
+
+
+def campaign_folders(home: Path) -> list[Path]:
+    """Of the campaign files in `home`, and of any that ran there and were since renamed."""
+    folders = {runs.parent.resolve() for runs in home.glob("out/*/runs")}
+    for file in home.glob("*.y*ml"):
+        with suppress(InputError):
+            folders.add(campaign_folder(file, load_campaign(file)))
+    if not folders:
+        raise InputError("There is no campaign in this folder. Name its file with --campaign.")
+    return sorted(folders)
 
 
 def live_record(out: Path) -> RunRecord | None:

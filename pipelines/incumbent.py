@@ -29,7 +29,11 @@ def find_incumbent(run: Run, data: Dataset, tested: np.ndarray, retrained: np.nd
         return None
     unseen = tested & ~data.rows["wave"].isin(entry.trained_on).to_numpy()
     newest = unseen & (data.rows["period"] == data.rows["period"].max()).to_numpy()
-    if not newest.any() or run.campaign.sources.scores_own_rows:
+    if (
+        not newest.any()
+        or not (run.out / "state" / "models" / entry.model).exists()
+        or run.campaign.sources.scores_own_rows
+    ):
         return None
     model, catalog = stored_model(run.out, entry.model)
     # A feature that is gone may have been excluded as a leak, and must not live on in the old model.

@@ -61,7 +61,7 @@ def make_latest(run: Run, previous_list: str | None) -> None:
             if (source := run.dir / name).exists():
                 (shutil.copytree if source.is_dir() else shutil.copy)(source, folder / name)
         run.save(folder)
-        write_report(run, folder)
+        write_report(record, run.dir, folder)
     with replacing(run.out / "latest") as link:
         link.symlink_to(Path("lists") / edition, target_is_directory=True)
     settle_pending(run.out)

@@ -10,13 +10,19 @@ import pandas as pd
 from liftline.models.learners import Learner, make_learner
 from liftline.models.learners.storage import load_learner
 from liftline.models.sampling import fold_of
+from liftline.models.sequence.learner import WithSequence
 from liftline.pipelines.catalog import Feature
+from liftline.pipelines.dataset import read_catalog
 from liftline.pipelines.run import Run
 
 
 def usable_learners(run: Run, names: Iterable[str]) -> dict[str, Learner]:
     """With the campaign's settings, less those that need a yes/no outcome where it has an amount."""
     learners = {name: make_learner(name, **run.campaign.model.model_dump()) for name in names}
+    place = {feature.name: number for number, feature in enumerate(read_catalog(run)) if feature.family == "sequence"}
+    if events := [n for n in range(1, len(place) + 1) if {f"recent_{n}_type", f"recent_{n}_days"} <= place.keys()]:
+        types, days = (tuple(place[f"recent_{n}_{measure}"] for n in events) for measure in ("type", "days"))
+        learners = {name: WithSequence(each, types, days) for name, each in learners.items()}
     return {name: each for name, each in learners.items() if each.takes_amounts or run.record.binary_outcome}
 
 

@@ -100,4 +100,7 @@ def settle_pending(out: Path) -> None:
 
 
 def outcome_settings(run: Run) -> str:
-    return json.dumps(run.campaign.outcome.model_dump(include={"events", "column", "measure", "window_days"}))
+    """Entries are compared by this text, so a kind of outcome adds its keys only where it is used."""
+    settings = run.campaign.outcome.model_dump()
+    always = {key: settings[key] for key in ("events", "column", "measure", "window_days")}
+    return json.dumps(always | {key: settings[key] for key in ("survey", "election", "weights") if settings[key]})

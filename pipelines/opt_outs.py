@@ -1,19 +1,26 @@
 """Who asked not to be contacted."""
 
+from pathlib import Path
+
 import pandas as pd
 
 from liftline.models.ids import is_among
 from liftline.pipelines.cells import as_text
+from liftline.pipelines.config.sources import People
 from liftline.pipelines.database import connect
 from liftline.pipelines.run import Run
-from liftline.pipelines.sources.population import load_suppressed
+from liftline.pipelines.sources.loading import load_ids
 
 
 def read_opt_outs(run: Run) -> pd.Series:
     """Read afresh for every list: people may have opted out since the run was ingested."""
+    source = run.campaign.sources.suppress
+    return read_ids(run.home, "suppress", source) if source else pd.Series([], dtype=str)
+
+
+def read_ids(home: Path, name: str, source: People) -> pd.Series:
     with connect() as con:
-        load_suppressed(con, run)
-        return con.execute("from suppressed").df()["person_id"].astype(str)
+        return con.execute(f"from {load_ids(con, home, name, source).table}").df()["person_id"].astype(str)
 
 
 def suppressed_among(people: pd.Series, opt_outs: pd.Series) -> pd.Series:

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from liftline.models.gate import FIRST_LIST_ERROR
 from liftline.models.power import Plan
-from liftline.pipelines.config import Section, Share
+from liftline.pipelines.config.section import Section, Share
 from liftline.pipelines.errors import InputError
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from liftline.models.policy import Policy
-from liftline.pipelines.config import Cost
+from liftline.pipelines.config.policy import Cost
 from liftline.pipelines.record import RunRecord
 
 
 def policy_of(record: RunRecord) -> Policy:
-    settings, arms = record.policy, record.arms[1:]
+    settings, arms = record.policy, record.messages
     costs = [settings.costs.get(arm, Cost()) for arm in arms]
     limits = [settings.budget, settings.max_targets, *map(settings.max_per_arm.get, arms)]
     return Policy(
@@ -18,4 +18,5 @@ def policy_of(record: RunRecord) -> Policy:
         limits=np.array([np.inf if limit is None else limit for limit in limits], float),
         one_per_household=settings.unit == "household",
         outcome_size=record.outcome_size,
+        control_is_message=record.control_is_message,
     )

@@ -15,8 +15,8 @@ from liftline.models.allocation import best_arm
 from liftline.models.effects import uplift_of
 from liftline.models.learners import Learner
 from liftline.models.policy import NO_CONTACT
-from liftline.pipelines.catalog import MISSING_WORDS, NO_WORDS, YES_WORDS, Feature, column_key
-from liftline.pipelines.config import load_campaign
+from liftline.pipelines.catalog import MISSING_WORDS, NO_WORDS, YES_WORDS, Feature, column_key, type_code
+from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.history import live_record
 from liftline.pipelines.learning import stored_model
@@ -53,10 +53,11 @@ class PublishedModel:
         given = {column_key(str(name)): value for name, value in person.items()}
         values = [self._value(feature, given) for feature in self._catalog]
         outcomes, arms = self.learner.predict_outcomes([values]), self.learner.arms_[1:]
-        options = self._policy.options(outcomes, np.zeros(1, int)).only(self.record.arm_for_everyone)
-        (chosen,) = best_arm(options.net * (self._policy.limits[2:] > 0) * (self.record.rule != "test"))
-        uplift = dict(zip(arms, uplift_of(outcomes)[0].tolist(), strict=True))
-        return Score(None if chosen == NO_CONTACT else arms[chosen], uplift, float(outcomes[0, 0]))
+        options, in_use = self._policy.options(outcomes, np.zeros(1, int)), self._policy.limits[2:] > 0
+        net = np.where(in_use, options.only(self.record.arm_for_everyone).net, -np.inf)
+        (chosen,) = net.argmax(axis=1) if self.record.control_is_message else best_arm(net)
+        arm = None if chosen == NO_CONTACT or self.record.rule == "test" else self.record.messages[chosen]
+        return Score(arm, dict(zip(arms, uplift_of(outcomes)[0].tolist(), strict=True)), float(outcomes[0, 0]))
 
     def _value(self, feature: Feature, given: dict[str, Any]) -> float:
         name = feature.origin if feature.is_undated and column_key(feature.origin) in given else feature.name
@@ -70,6 +71,8 @@ class PublishedModel:
             return float(not blank and level == _level_key(feature.level))
         if blank or str(value).strip().lower() in MISSING_WORDS:
             return np.nan
+        if feature.measure == "type" and isinstance(value, str):
+            return type_code(_level_key(value))
         try:
             return (
                 _days(value, self._zone)
@@ -88,6 +91,8 @@ def load_model(campaign_file: Path | str) -> PublishedModel:
     record = live_record(out)
     if not record or not record.model:
         raise InputError(f"{campaign_file} has published nothing yet. Run it first.")
+    if not (out / "state" / "models" / record.model).exists():
+        raise InputError("The model held people's rows, and `liftline forget` deleted it. Run the campaign again.")
     if record.counts.get("without_overlap"):
         raise InputError(
             "This model comes from a log that was not randomised, and says nothing of some kinds of people, whom it "

@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from liftline.models.estimate import Interval
-from liftline.pipelines.config import Policy
+from liftline.pipelines.config.policy import Policy
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
 Status = Literal[
     "running", "checked", "published", "backfill", "draft", "awaiting_approval", "held", "rejected", "failed"
@@ -67,6 +67,14 @@ class Account(BaseModel):
     roi: float | None = None
 
 
+class OutcomePart(BaseModel):
+    """One of several outcomes, on its own."""
+
+    weight: float
+    binary: bool
+    effects: dict[str, Interval]
+
+
 class RunRecord(BaseModel):
     schema_version: int = SCHEMA_VERSION
     campaign: str
@@ -84,6 +92,7 @@ class RunRecord(BaseModel):
     log_end: datetime | None = None
     valid_until: datetime | None = None
     control: str | None = None
+    control_is_message: bool = False
     arms: list[str] = []
     """Control, then the arms with enough outcomes to be judged."""
     arms_left_out: dict[str, str] = {}
@@ -92,6 +101,7 @@ class RunRecord(BaseModel):
     randomised: bool = True
     learner: str | None = None
     effects: dict[str, Interval] = {}
+    outcomes: dict[str, OutcomePart] = {}
     qini: Interval | None = None
     auuc: Interval | None = None
     qini_normalised: float | None = None
@@ -129,6 +139,8 @@ class RunRecord(BaseModel):
     notes: list[str] = []
     seconds: dict[str, float] = {}
     inputs: list[InputFile] = []
+    columns: dict[str, dict[str, str]] = {}
+    """Per source, each column that was used, and what for."""
     versions: dict[str, str] = {}
 
     @property
@@ -138,7 +150,16 @@ class RunRecord(BaseModel):
     @property
     def arm_for_everyone(self) -> int | None:
         """Its place among the messages, if that is the rule."""
-        return self.arms[1:].index(str(self.best_arm)) if self.rule == "everyone" else None
+        return self.messages.index(str(self.best_arm)) if self.rule == "everyone" else None
+
+    @property
+    def messages(self) -> list[str]:
+        """The arms that a list may hold."""
+        return self.arms if self.control_is_message else self.arms[1:]
+
+    @property
+    def unsent_arm(self) -> str | None:
+        return None if self.control_is_message else self.control
 
     def forget_list(self) -> None:
         self.targets, self.targets_sha256, self.valid_until = 0, None, None

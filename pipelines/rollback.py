@@ -5,14 +5,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from liftline.pipelines.clock import parse_moment
-from liftline.pipelines.config import Policy, load_campaign
+from liftline.pipelines.config.campaign import load_campaign
+from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.delivery import deliver
 from liftline.pipelines.eligibility import at_frequency_cap, suppressed_rows
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import remove
 from liftline.pipelines.latest import locked_latest, make_latest
 from liftline.pipelines.ledger import ledger_folder, read_assignments
-from liftline.pipelines.record import RunRecord
+from liftline.pipelines.record import SCHEMA_VERSION, RunRecord
 from liftline.pipelines.run import Run, campaign_folder, new_run_id, read_record
 from liftline.pipelines.runner import finish
 from liftline.pipelines.sources.population import current_sends
@@ -27,6 +28,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
         earlier, folder = read_record(source), out / "runs" / new_run_id()
         record = earlier.model_copy(
             update={
+                "schema_version": SCHEMA_VERSION,
                 "run_id": folder.name,
                 "dir": str(folder),
                 "started_at": datetime.now(UTC),

@@ -15,7 +15,7 @@ from typing import Any
 from filelock import FileLock
 
 from liftline.pipelines.clock import parse_as_of
-from liftline.pipelines.config import Campaign, load_campaign
+from liftline.pipelines.config.campaign import Campaign, load_campaign
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import remove, replacing, write_text
 from liftline.pipelines.record import SCHEMA_VERSION, Intent, RunRecord
@@ -57,6 +57,7 @@ class Run:
             dir=str(folder),
             started_at=datetime.now(UTC),
             intent=intent,
+            control_is_message=campaign.experiment.control_is == "message",
             goal=campaign.outcome.goal,
             randomised=campaign.experiment.randomised,
             requested_as_of=parse_as_of(as_of, campaign.timezone),
@@ -113,9 +114,13 @@ class Run:
         write_text(self.dir / "details" / f"{name}.json", json.dumps(details, indent=1))
 
     def details(self, name: str) -> Any:
-        """What a step found beyond run.json, or None if the run did not get that far."""
-        path = self.dir / "details" / f"{name}.json"
-        return json.loads(path.read_bytes()) if path.exists() else None
+        return read_details(self.dir, name)
+
+
+def read_details(folder: Path, name: str) -> Any:
+    """What a step found beyond run.json, or None if the run did not get that far."""
+    path = folder / "details" / f"{name}.json"
+    return json.loads(path.read_bytes()) if path.exists() else None
 
 
 def new_run_id() -> str:

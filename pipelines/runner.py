@@ -8,6 +8,7 @@ from pathlib import Path
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.files import remove, remove_partial
 from liftline.pipelines.history import prune
+from liftline.pipelines.record import SCHEMA_VERSION
 from liftline.pipelines.report import write_report
 from liftline.pipelines.run import Run, run_lock
 
@@ -72,7 +73,7 @@ def decline(run: Run, why: str) -> None:
 
 def finish(run: Run) -> None:
     run.save()
-    write_report(run, run.dir)
+    write_report(run.record, run.dir, run.dir)
     if run.record.status != "failed":
         prune(run)
 
@@ -86,7 +87,9 @@ def _go_back_to(run: Run, step: str) -> None:
     """Forget this step and the later ones, so that no list ever mixes two attempts."""
     record, before = run.record, list(STEPS[: STEPS.index(step)])
     if before and record.steps_done and not run.work.exists():
-        raise InputError(f"The working files of run {record.run_id} were pruned. Run it again from 'ingest'.")
+        raise InputError(f"The working files of run {record.run_id} were pruned or erased. Run it again from 'ingest'.")
+    if before and step != "publish" and record.schema_version < SCHEMA_VERSION:
+        raise InputError(f"Run {record.run_id} began under an earlier release. Run it again from 'ingest'.")
     if missing := [name for name in before if name not in record.steps_done]:
         raise InputError(f"'{missing[0]}' has to run before '{step}'. Clear it together with the steps after it.")
     record.steps_done = before

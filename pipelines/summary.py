@@ -3,12 +3,15 @@
 import textwrap
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from liftline.models.estimate import Interval
 from liftline.pipelines.record import Account, RunRecord
 from liftline.pipelines.run import Run
-from liftline.pipelines.wording import figure, moment, total, with_range
+from liftline.pipelines.wording import figure, listing, moment, total, with_range
+
+if TYPE_CHECKING:
+    from liftline.pipelines.forget import Erasure
 
 ASSUMPTION = (
     "Assignment was not random. These figures assume that everything which affected both who was contacted and the "
@@ -39,6 +42,8 @@ def findings(record: RunRecord) -> list[str]:
     lines += [*record.notes, *(f"Left out: {sentence}" for sentence in record.arms_left_out.values())]
     lines += [f"Wave '{wave.wave}' is left out. {wave.note}" for wave in record.waves if not wave.used]
     lines += _effects(record.effects, record.binary_outcome)
+    for name, part in record.outcomes.items():
+        lines += _effects(part.effects, part.binary, f" on {name} alone")
     if record.qini:
         proven = "proven" if record.ranking_proven else "worse than chance" if record.qini.high < 0 else "not proven"
         lines.append(
@@ -96,6 +101,22 @@ def of_run(run: Run) -> str:
     return "\n".join([*lines, f"Report: {run.dir / 'report.html'}\n"])
 
 
+def of_erasure(campaign: str, erasure: "Erasure") -> str:
+    lines = [
+        f"{campaign}: found {len(erasure.found):,} of {len(erasure.ids):,} people, and rewrote {erasure.files:,} "
+        "files. Later runs leave them all out."
+    ]
+    if unseen := erasure.ids - erasure.found:
+        lines.append(f"Nothing was stored about {listing(sorted(unseen))}. Ids must match exactly.")
+    if erasure.on_latest_list:
+        lines.append(f"Take {listing(sorted(erasure.on_latest_list))} off the latest list in your CRM too.")
+    if erasure.models:
+        lines.append("Nearest-neighbour models hold people's rows, and were deleted. The next run fits a new one.")
+    if erasure.crm_files_emptied:
+        lines.append("Some CRM files did not record whose each row was, and lost those rows. Run the campaign again.")
+    return "\n".join(lines)
+
+
 def of_history(records: list[RunRecord], live: RunRecord | None) -> str:
     table = [("RUN", "STARTED", "AS OF", "STATUS", "TARGETS", "")]
     for record in records:
@@ -147,5 +168,5 @@ def _aligned(table: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
-def _effects(effects: dict[str, Interval], binary: bool) -> list[str]:
-    return [f"Effect of '{arm}': {with_range(effect, binary)}" for arm, effect in effects.items()]
+def _effects(effects: dict[str, Interval], binary: bool, on: str = "") -> list[str]:
+    return [f"Effect of '{arm}'{on}: {with_range(effect, binary)}" for arm, effect in effects.items()]

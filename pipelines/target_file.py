@@ -14,7 +14,7 @@ from liftline.pipelines.run import Run
 def write_targets(
     run: Run, targets: pd.DataFrame, assignments: pd.DataFrame, suppressed: pd.Series, limits: np.ndarray
 ) -> None:
-    folder, arms, validator = run.dir, as_text(pd.Series(run.record.arms[1:])), Validator()
+    folder, arms, validator = run.dir, as_text(pd.Series(run.record.messages)), Validator()
     drawn = assignments[["reason", "rank"]].assign(person_id=as_text(assignments["person_id"]))
     with replacing(folder / "targets.csv") as scratch:
         write_cells(targets, scratch)

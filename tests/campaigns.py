@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.coupons import write_logs
 from liftline.models.simulation import simulate_logs
-from liftline.pipelines.demo import write_logs
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import STEPS, run_steps
 

@@ -1,6 +1,6 @@
 import pytest
 
-from liftline.pipelines.config import load_campaign
+from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.errors import InputError
 from tests.campaigns import ROOT
 
@@ -40,6 +40,9 @@ def test_labels_stay_text(tmp_path, label, encoding):
         (VALID.replace("No}", "No, split: {No: 0.5, Yes: 0.4}}"), "add up to 0.9"),
         (VALID.replace("name: test", "name: ../up"), "only letters"),
         (VALID.replace("column: bought", "events: [buy]"), "needs sources.events"),
+        (VALID.replace("column: bought", "columns: [a, b], weights: {a: 1}"), "one entry for each"),
+        (VALID.replace("column: bought", "survey: {scale: [No, Yes]}"), "needs sources.surveys"),
+        (VALID.replace("column: bought", "column: bought, election: 2026-11-03"), "give one of"),
         ("sources: [", "not valid YAML"),
         ("", "must hold keys"),
     ],
@@ -50,6 +53,6 @@ def test_mistakes_are_named(tmp_path, text, message):
     assert message in str(refusal.value)
 
 
-@pytest.mark.parametrize("example", ["logs.yml", "table.yml"])
+@pytest.mark.parametrize("example", ["logs.yml", "table.yml", "coupon.yml", "voter.yml"])
 def test_the_examples_are_valid(example):
     assert load_campaign(ROOT / "examples" / example).sources.assignments.arm

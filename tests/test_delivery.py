@@ -6,7 +6,7 @@ from hashlib import sha256
 import pandas as pd
 import pytest
 
-from liftline.pipelines.config import FORMATS
+from liftline.pipelines.config.publish import FORMATS
 from liftline.pipelines.delivery.crm import _split
 from liftline.pipelines.delivery.vendors import VENDORS, Vendor
 from liftline.pipelines.errors import InputError
@@ -122,4 +122,6 @@ def test_removals_reach_even_those_who_left_the_audience(tmp_path):
 @pytest.mark.parametrize(("limits", "sizes"), [({"most_rows": 4}, [4, 4, 2]), ({"most_bytes": 18}, [5, 5])])
 def test_files_split_at_the_limit_each_with_its_header(limits, sizes):
     parts = list(_split(Vendor({}, **limits), pd.DataFrame({"id": ["é"] * 10})))
-    assert parts == [(size, ("id\n" + "é\n" * size).encode()) for size in sizes]
+    assert [(len(people), contents) for people, contents in parts] == [
+        (size, ("id\n" + "é\n" * size).encode()) for size in sizes
+    ]

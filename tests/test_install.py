@@ -26,4 +26,5 @@ def test_the_demo_runs_when_installed_outside_the_checkout(tmp_path, origin):
 
     assert call(binaries / "liftline", "demo").startswith("Published: ")
     assert (tmp_path / "liftline-demo" / "out" / "demo" / "latest" / "targets.csv").exists()
+    assert call(binaries / "liftline", "demo", "--scenario", "voter").startswith("Published: ")
     assert sorted(installed.iterdir()) == shipped

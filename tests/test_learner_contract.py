@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from liftline.models.learners import BASELINES, LEARNERS, make_learner
 from liftline.models.learners.base import UnsuitableOutcome
 from liftline.models.learners.storage import load_learner, save_learner
-from liftline.pipelines.config import Model
+from liftline.pipelines.config.campaign import Model
 
 WHO_BUYS = ("response", *BASELINES)
 SETUPS = {name: (name, {}) for name in LEARNERS | BASELINES}

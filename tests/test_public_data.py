@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from statsmodels.api import OLS, add_constant
 
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.runner import run_campaign
@@ -49,6 +50,16 @@ def test_social_pressure(tmp_path):
         "Neighbors": (38_201, 37.795),
     }
     assert run.record.effects["Neighbors"].estimate == pytest.approx(0.37795 - 0.29664, abs=1e-5)
+
+    voters = pd.read_csv(PUBLIC_DATA / "social_pressure.csv.gz").assign(
+        treatment=lambda rows: rows["treatment"].str.strip()
+    )
+    pair = voters[voters["treatment"].isin(["Control", "Neighbors"])]
+    regression = OLS((pair["voted"] == "Yes") * 1.0, add_constant((pair["treatment"] == "Neighbors") * 1.0))
+    clustered = regression.fit(cov_type="cluster", cov_kwds={"groups": pair["hh_id"]}).bse.iloc[1]
+    effect = run.record.effects["Neighbors"]
+    assert (effect.high - effect.low) / 2 / 1.96 == pytest.approx(clustered, rel=0.01)
+    assert clustered > 1.2 * regression.fit(cov_type="HC1").bse.iloc[1]
 
 
 def test_starbucks(tmp_path):

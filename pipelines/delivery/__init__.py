@@ -9,13 +9,14 @@ import pandas as pd
 from liftline.models.ids import is_among
 from liftline.models.segments import SLEEPING_DOG
 from liftline.pipelines.cells import as_text, read_cells, write_cells
-from liftline.pipelines.config import VENDOR_KEYS
+from liftline.pipelines.config.publish import VENDOR_KEYS
 from liftline.pipelines.delivery.crm import write_crm_files
 from liftline.pipelines.files import replacing, sha256, write_text
 from liftline.pipelines.ledger import read_ledger
 from liftline.pipelines.policy import policy_of
 from liftline.pipelines.run import ASSIGNMENTS, Run
 from liftline.pipelines.target_file import write_targets
+from liftline.pipelines.targeting_rates import record_targeting_rates
 
 MANIFEST_VERSION = 1
 
@@ -65,6 +66,7 @@ def deliver(run: Run, assignments: pd.DataFrame, suppressed: pd.Series) -> None:
         "also_on_last_list": kept,
         "dropped_since_last_list": len(before[0]) - kept if before else 0,
     }
+    record_targeting_rates(run, assignments)
     run.write_details("list", {"segments": assignments["segment"].value_counts().to_dict(), "left_out": left_out})
 
 

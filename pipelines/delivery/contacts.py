@@ -5,6 +5,7 @@ import phonenumbers
 
 from liftline.pipelines.database import connect
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.forgotten import find_forgotten
 from liftline.pipelines.opt_outs import read_opt_outs, suppressed_among
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
@@ -17,7 +18,7 @@ UNIMPORTABLE = r'["\r\n]'
 
 
 def read_contacts(run: Run, people: pd.Series) -> pd.DataFrame:
-    """Of `people` and of everybody who opted out, by person_id, with "" for what is missing or cannot be right."""
+    """Of `people` and of everybody who opted out or was forgotten, by person_id. "" is missing or unusable."""
     sources, publish = run.campaign.sources, run.campaign.publish
     name = next(name for name in ("people", "audience", "table") if getattr(sources, name))
     source = getattr(sources, name)
@@ -27,7 +28,9 @@ def read_contacts(run: Run, people: pd.Series) -> pd.DataFrame:
     with connect() as con:
         load_with_ids(con, OpenSource(con, run.home, name, source, {"person_id": id_field(name, source.id)} | fields))
         given = con.execute(f"from given_{name} order by all").df().astype(str)
-    people = pd.concat([people, suppressed_among(given["person_id"], read_opt_outs(run))])
+        find_forgotten(con, run.out, [f"given_{name}"])
+        forgotten = con.execute("from forgotten").df()["person_id"].astype(str)
+    people = pd.concat([people, forgotten, suppressed_among(given["person_id"], read_opt_outs(run))])
     contacts = given.drop_duplicates("person_id").set_index("person_id").reindex(people.unique()).fillna("")
     contacts = contacts.mask(contacts.apply(lambda cells: cells.str.contains(UNIMPORTABLE)), "")
     if "email" in contacts:

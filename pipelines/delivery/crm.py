@@ -11,12 +11,15 @@ import pandas as pd
 
 from liftline.models.ids import is_among
 from liftline.pipelines.cells import as_text, file_stems, read_cells
-from liftline.pipelines.config import VENDOR_KEYS
+from liftline.pipelines.config.publish import VENDOR_KEYS
 from liftline.pipelines.delivery.contacts import read_contacts
 from liftline.pipelines.delivery.vendors import VENDORS, Vendor
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import replacing
 from liftline.pipelines.run import Run
+
+# Whose each row of each file is, for `liftline forget`.
+CRM_PEOPLE = Path("details", "crm_people.parquet")
 
 
 def write_crm_files(
@@ -24,7 +27,7 @@ def write_crm_files(
 ) -> tuple[list[dict[str, Any]], dict[str, dict[str, int]]]:
     """Returns the files for the manifest, and how many targets each vendor's files leave out."""
     contacts = read_contacts(run, pd.concat([targets["person_id"], barred]))
-    files, left_out = [], {}
+    files, owners, left_out = [], [], {}
     with replacing(run.dir / "crm") as folder:
         for name in vendors:
             vendor = VENDORS[name]
@@ -32,21 +35,33 @@ def write_crm_files(
             rows, arm, left_out[name] = _reachable(_cells(vendor, contacts), keys, targets)
             if rows.empty:
                 raise InputError(f"No target has a usable {' or '.join(keys)} for {name}. Check publish.contacts.")
-            rows = _with_membership(run, name, rows, arm)
-            send = dict(iter(rows.groupby(arm))) if vendor.file_per_arm else {"": rows}
+            rows = _with_membership(run, name, rows, arm).set_axis(targets["person_id"][rows.index].to_numpy())
+            send = dict(iter(rows.groupby(arm.to_numpy()))) if vendor.file_per_arm else {"": rows}
             remove = {
                 group: _with_removal(run, name, _gone(before, send.get(group, rows[:0]), keys))
                 for group, before in _sent_earlier(name, earlier, list(rows.columns)).items()
             }
             for purpose, groups in (("send", send), ("remove", remove)):
                 for group, stem in file_stems(sorted(groups)).items():
-                    for part, (count, contents) in enumerate(_split(vendor, groups[group]), 1):
+                    for part, (people, contents) in enumerate(_split(vendor, groups[group]), 1):
                         path = Path(name, purpose, f"{stem}_{part}.csv")
                         (folder / path).parent.mkdir(parents=True, exist_ok=True)
                         (folder / path).write_bytes(contents)
-                        described = {"purpose": purpose, "format": name, "arm": group or None, "rows": count}
+                        described = {"purpose": purpose, "format": name, "arm": group or None, "rows": len(people)}
                         files.append({"path": f"crm/{path}", **described})
+                        owners.append(pd.DataFrame({"path": f"crm/{path}", "person_id": people}, dtype=str))
+    with replacing(run.dir / CRM_PEOPLE) as scratch:
+        pd.concat(owners).to_parquet(scratch, index=False)
     return files, left_out
+
+
+def people_of(folder: Path, path: str, rows: int) -> pd.Series:
+    """The person behind each row of a list's file, or "" where that is not on record."""
+    if (folder / CRM_PEOPLE).exists():
+        people = pd.read_parquet(folder / CRM_PEOPLE, filters=[("path", "==", path)])["person_id"]
+        if len(people) == rows:
+            return people
+    return pd.Series([""] * rows, dtype=str)
 
 
 def _cells(vendor: Vendor, contacts: pd.DataFrame) -> pd.DataFrame:
@@ -99,7 +114,9 @@ def _sent_earlier(vendor: str, earlier: list[Path], columns: list[str]) -> dict[
     for folder in earlier:
         for file in json.loads((folder / "manifest.json").read_bytes())["files"]:
             if (file.get("format"), file["purpose"]) == (vendor, "send"):
-                parts.setdefault(file["arm"] or "", []).append(read_cells(folder / file["path"]))
+                rows = read_cells(folder / file["path"])
+                people = people_of(folder, file["path"], len(rows))
+                parts.setdefault(file["arm"] or "", []).append(rows.set_axis(people.to_numpy()))
     return {group: pd.concat(each).reindex(columns=columns).fillna("").astype(str) for group, each in parts.items()}
 
 
@@ -111,12 +128,12 @@ def _gone(before: pd.DataFrame, now: pd.DataFrame, keys: list[str]) -> pd.DataFr
     return before[np.any(known, axis=0) & ~np.any(stays, axis=0)].drop_duplicates()
 
 
-def _split(vendor: Vendor, rows: pd.DataFrame) -> Iterator[tuple[int, bytes]]:
+def _split(vendor: Vendor, rows: pd.DataFrame) -> Iterator[tuple[pd.Index, bytes]]:
     header, *lines = rows.to_csv(index=False, lineterminator=vendor.line_end).encode().splitlines(keepends=True)
     offset, start = np.cumsum([0, *map(len, lines)]), 0
     while start < len(lines):
         room = offset[start] + (vendor.most_bytes or np.inf) - len(header)
         end = min(int(np.searchsorted(offset, room, "right")) - 1, start + (vendor.most_rows or len(lines)))
         end = max(end, start + 1)
-        yield end - start, header + b"".join(lines[start:end])
+        yield rows.index[start:end], header + b"".join(lines[start:end])
         start = end

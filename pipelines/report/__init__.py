@@ -1,5 +1,6 @@
 """Pages that need no network: report.html, for every run however it ended, and compare.html."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,34 +10,36 @@ from liftline.pipelines.catalog import Feature
 from liftline.pipelines.files import write_text
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.report.charts import curve_chart, decile_chart, lines_chart
-from liftline.pipelines.run import Run
+from liftline.pipelines.run import Run, read_details
 from liftline.pipelines.summary import ASSUMPTION, alerts, comparison_table, headline
 from liftline.pipelines.wording import figure, moment, total, with_range
 
 FEATURES_SHOWN = 15
 
 
-def write_report(run: Run, folder: Path) -> None:
-    record = run.record
+def write_report(record: RunRecord, source: Path, folder: Path) -> None:
+    """From the details in the folder `source`."""
+    details = partial(read_details, source)
     # Details left by an earlier attempt at a later step say nothing about a run that then stopped.
-    evaluation = run.details("evaluation") if record.status not in ("rejected", "failed") else None
-    features = [Feature(**feature) for feature in run.details("features") or []]
-    weights = zip(record.arms[1:], run.details("weights") if evaluation else [], strict=False)
+    evaluation = details("evaluation") if record.status not in ("rejected", "failed") else None
+    features = [Feature(**feature) for feature in details("features") or []]
+    weights = zip(record.arms[1:], details("weights") if evaluation else [], strict=False)
     page = _render(
         "report",
         record,
         headline=headline(record),
         alerts=alerts(record),
         evaluation=evaluation,
-        the_list=run.details("list") if record.targets else None,
-        drift=_largest(run.details("drift") or {}) if evaluation else [],
+        the_list=details("list") if record.targets else None,
+        targeting_rates=details("targeting_rates") if record.targets else None,
+        drift=_largest(details("drift") or {}) if evaluation else [],
         charts=evaluation
         and {
             "qini": curve_chart(evaluation["curve"], "qini", _scale(record)),
             "gain": curve_chart(evaluation["curve"], "gain", _scale(record)),
             "deciles": decile_chart(evaluation["deciles"], _scale(record)),
         },
-        gaps=_largest(run.details("balance") or {}),
+        gaps=_largest(details("balance") or {}),
         weights={arm: _largest({f.name: w for f, w in zip(features, each, strict=True)}) for arm, each in weights},
         features=features,
         undated=sorted({feature.origin for feature in features if feature.is_undated}),
@@ -67,7 +70,7 @@ def _render(page: str, record: RunRecord, **values: Any) -> str:
         "total": lambda found: total(found) if found else "",
         "or_blank": lambda value, layout: "" if value is None else format(value, layout),
         "figure": lambda value: figure(value, binary),
-        "with_range": lambda effect: with_range(effect, binary),
+        "with_range": lambda effect, binary=binary: with_range(effect, binary),
     }
     return templates.get_template(f"{page}.html.jinja").render(
         run=record, assumption=ASSUMPTION, unit="percentage points" if binary else "outcome per person", **values

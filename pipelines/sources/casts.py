@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from liftline.pipelines.catalog import MISSING_WORDS, NO_WORDS, YES_WORDS
-from liftline.pipelines.config import Source
+from liftline.pipelines.config.sources import Source
 from liftline.pipelines.database import literal
 from liftline.pipelines.sources.opening import Column
 
@@ -77,6 +77,19 @@ def outcome(column: Column, source: Source) -> str:
     value = text(column, source)
     parsed = f"coalesce({try_number(value, source)}, {try_flag(value)})"
     return _or_complain(column, present(value), parsed, f"is not yes/no, true/false or a number. {DECIMAL_HINT}")
+
+
+def voted(codes: list[str]) -> Cast:
+    """Voter files often say how somebody voted, and not just whether."""
+
+    def cast(column: Column, source: Source) -> str:
+        value, listed = text(column, source), ", ".join(["''", *(label_key(literal(code)) for code in codes)])
+        coded = f"case when lower({value}) in ({listed}) then 1 end"
+        parsed = f"coalesce({coded}, {try_number(value, source)}, {try_flag(value)})"
+        problem = "is not yes/no or 0/1. If it is a way of voting, list it in sources.votes.voted_as."
+        return _or_complain(column, present(value), parsed, problem)
+
+    return cast
 
 
 def probability(column: Column, source: Source) -> str:

@@ -46,7 +46,7 @@ def resolve_policy(con: Connection, run: Run, table: str, later_arms_possible: b
 
     costs, caps = respelt("policy.costs", policy.costs), respelt("policy.max_per_arm", policy.max_per_arm)
     campaigns = respelt("publish.salesforce_campaigns", publish.salesforce_campaigns)
-    in_use = [arm for arm in arms if arm != run.record.control and caps.get(arm) != 0]
+    in_use = [arm for arm in arms if arm != run.record.unsent_arm and caps.get(arm) != 0]
     for setting, needed, given in (
         ("policy.costs", costs, costs),
         ("publish.salesforce_campaigns", "salesforce" in publish.formats, campaigns),

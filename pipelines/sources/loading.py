@@ -1,30 +1,36 @@
 """Loads a source's files into one typed table."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 
 from liftline.pipelines.catalog import column_key
-from liftline.pipelines.config import Source
+from liftline.pipelines.config.sources import People, Source
 from liftline.pipelines.database import Connection, first_row
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.opening import SourceFile, find_files, open_file
 
+Kind = TypeVar("Kind", bound=Source)
+
 
 @dataclass(frozen=True)
 class Field:
-    """A column that the user named in `setting`. With no `column`, the field is all null."""
+    """A column that the user named in `setting`. With no `column`, every row has the SQL value `otherwise`."""
 
     column: str | None
     setting: str
     cast: casts.Cast
     type: str = "varchar"
     may_be_absent: bool = False
+    otherwise: str = "null"
+    use: str | None = None
+    """What the run says that the column was for, if not `setting`."""
 
     def is_in(self, file: SourceFile) -> bool:
         return bool(self.column and (not self.may_be_absent or column_key(self.column) in file.columns))
@@ -42,6 +48,25 @@ class OpenSource:
             for field in filter(lambda field: field.is_in(file), named):
                 file.column(str(field.column), field.setting)
 
+    @property
+    def table(self) -> str:
+        return "given_" + re.sub(r"\W", "", self.name)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The names in any of its files, by `column_key`."""
+        return {key: column.name for file in self.files for key, column in file.columns.items()}
+
+    @property
+    def uses(self) -> dict[str, str]:
+        """What each column that is read is for."""
+        uses: dict[str, list[str]] = {}
+        for field in self.fields.values():
+            if any(map(field.is_in, self.files)):
+                use = field.use or field.setting.removeprefix(f"sources.{self.name}.")
+                uses.setdefault(self.columns[column_key(str(field.column))], []).append(use)
+        return {column: ", ".join(each) for column, each in uses.items()}
+
     def load(self, table: str, may_be_empty: bool = False) -> None:
         """Create `table` with a column per field, and the rows in the files' order."""
         self.con.execute(f"create table {table} ({', '.join(f'{n} {f.type}' for n, f in self.fields.items())})")
@@ -53,7 +78,9 @@ class OpenSource:
 
     def _select(self, file: SourceFile) -> str:
         values = [
-            field.cast(file.column(str(field.column), field.setting), self.source) if field.is_in(file) else "null"
+            field.cast(file.column(str(field.column), field.setting), self.source)
+            if field.is_in(file)
+            else field.otherwise
             for field in self.fields.values()
         ]
         # Spreadsheets save an empty row as a line of commas.
@@ -64,8 +91,20 @@ class OpenSource:
         return f"select {', '.join(values)} from {file.scan} where {filled}"
 
 
+def numbered(name: str, sources: Sequence[Kind]) -> list[tuple[str, Kind]]:
+    """Each with its name in messages: events, events[2] and so on."""
+    return [(f"{name}[{number}]" if number > 1 else name, source) for number, source in enumerate(sources, 1)]
+
+
 def id_field(source_name: str, column: str | None) -> Field:
     return Field(column, f"sources.{source_name}.id", casts.required(casts.person_id))
+
+
+def load_ids(con: Connection, home: Path, name: str, source: People) -> OpenSource:
+    """A list of people, which may be empty."""
+    ids = OpenSource(con, home, name, source, {"person_id": Field(source.id, f"sources.{name}.id", casts.text)})
+    ids.load(ids.table, may_be_empty=True)
+    return ids
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from liftline.pipelines.ledger import Entry, ledger_folder, read_ledger
 from liftline.pipelines.record import SentList
 from liftline.pipelines.run import ASSIGNMENTS, Run
 from liftline.pipelines.sources.casts import label_key
-from liftline.pipelines.sources.history import local_midnight, timestamp
+from liftline.pipelines.sources.times import local_midnight, timestamp
 
 LEDGER_COLUMNS = {
     "sent_for": "text",
@@ -22,6 +22,8 @@ LEDGER_COLUMNS = {
     "predicted_uplift": "double",
 }
 MIN_SHARE_OF_BATCH = 0.5
+# Where everybody gets a message, half of any fresh draw agrees with the list by chance.
+MIN_SHARE_OF_VERSUS_BATCH = 0.9
 # Fewer sends than this are a proof or a coincidence, and the list counts as never sent.
 MIN_SHARE_OF_LIST = 0.05
 DAYS_LATE = 28
@@ -40,7 +42,7 @@ def add_ledger(con: Connection, run: Run, table: str) -> None:
         con.execute(f"alter table {table} add column {column} {type}")
     earlier = [entry for entry in ledger if entry.as_of < record.as_of]
     record.wave, record.sent_lists = list_name(run), []
-    if run.campaign.outcome.events and earlier:
+    if not run.campaign.outcome.is_logged and earlier:
         record.sent_lists = match_sends(con, run, earlier, record.as_of)
         # A send that has only a date would otherwise come before its list, and be its own feature.
         con.execute("""
@@ -61,7 +63,9 @@ def add_ledger(con: Connection, run: Run, table: str) -> None:
 
 def match_sends(con: Connection, run: Run, entries: list[Entry], before: datetime | None) -> list[SentList]:
     """Leaves the rows that belong to a list in the table `sends`."""
-    control = label_key(literal(run.campaign.experiment.control))
+    versus = run.record.control_is_message
+    control = "''" if versus else label_key(literal(run.campaign.experiment.control))
+    fitting = MIN_SHARE_OF_VERSUS_BATCH if versus else MIN_SHARE_OF_BATCH
     listed = " union all ".join(
         f"select {entry.number} as number, person_id, lower(arm) as arm from {_rows(run, entry)} where rank is not null"
         for entry in entries
@@ -95,7 +99,7 @@ def match_sends(con: Connection, run: Run, entries: list[Entry], before: datetim
                 and exposed_at < valid_until + interval {DAYS_LATE} days
                 -- A wave with controls of its own is the user's experiment, unless only its name is being reused.
                 and coalesce(last_control < {local_midnight("as_of")}, true)
-            group by batch, list_wave, number, size having matched >= {MIN_SHARE_OF_BATCH} * size
+            group by batch, list_wave, number, size having matched >= {fitting} * size
         ),
         best as (
             select batch, first(list_wave order by matched desc, number desc) as list_wave from fits group by batch

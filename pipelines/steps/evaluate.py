@@ -1,6 +1,6 @@
 """Measures the effects and the ranking, and asks the gate which list the evidence supports."""
 
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from liftline.models.normalised import auuc_normalised, qini_normalised
 from liftline.models.ranking import Ranking
 from liftline.models.sampling import held_out
 from liftline.models.trial import CONTROL, Trial
-from liftline.pipelines.dataset import read_dataset, read_features
+from liftline.pipelines.dataset import Dataset, read_dataset, read_features, read_frame
 from liftline.pipelines.eligibility import screened_audience
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.explain import explain_verdict
@@ -21,7 +21,7 @@ from liftline.pipelines.incumbent import find_incumbent
 from liftline.pipelines.learning import fold_models, predict_by_fold
 from liftline.pipelines.ledger import earlier_entries
 from liftline.pipelines.policy import policy_of
-from liftline.pipelines.record import RunRecord
+from liftline.pipelines.record import OutcomePart, RunRecord
 from liftline.pipelines.run import Run
 
 
@@ -56,6 +56,7 @@ def evaluate(run: Run) -> None:
             record.kept_model, tested, predicted, (verdict, ranking) = old.name, old.unseen, old.predicted, of_old
 
     record.effects = average_effects(data.trial, adjustment)
+    record.outcomes = _each_outcome(run, data)
     record.qini, record.auuc, record.ranking_proven = verdict.qini, ranking.auuc(), verdict.ranking_proven
     record.rule, record.best_arm = verdict.rule, verdict.best_arm
     record.gain = (verdict.everyone if verdict.rule == "everyone" else verdict.targeted).gain
@@ -73,6 +74,17 @@ def evaluate(run: Run) -> None:
             "deciles": [asdict(decile) for decile in ranking.deciles()],
         },
     )
+
+
+def _each_outcome(run: Run, data: Dataset) -> dict[str, OutcomePart]:
+    if len(parts := run.campaign.outcome.parts) < 2:
+        return {}
+    values, found = read_frame(run, "outcome_parts").set_index("exposure_id"), {}
+    for number, (name, part) in enumerate(parts.items()):
+        outcome = values["value"][values["part_id"] == number].reindex(data.rows["exposure_id"], fill_value=0)
+        trial = replace(data.trial, outcome=outcome.to_numpy(float))
+        found[name] = OutcomePart(weight=part.weight, binary=trial.is_binary, effects=average_effects(trial))
+    return found
 
 
 def _add_normalised(record: RunRecord, test: Trial, predicted: np.ndarray) -> None:

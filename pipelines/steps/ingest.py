@@ -1,75 +1,69 @@
 """Reads every source into typed Parquet files, the same for both forms of the campaign file."""
 
-import difflib
-
 from liftline.pipelines.database import Connection, connect, literal
-from liftline.pipelines.errors import InputError
+from liftline.pipelines.extras import require_sequence_extra
 from liftline.pipelines.files import replacing, sha256
+from liftline.pipelines.forgotten import drop_forgotten
 from liftline.pipelines.record import InputFile
 from liftline.pipelines.run import Run
-from liftline.pipelines.sources.casts import label_key
-from liftline.pipelines.sources.history import load_events, load_votes, set_cutoff, timestamp
-from liftline.pipelines.sources.loading import OpenSource
-from liftline.pipelines.sources.population import load_population, load_suppressed
-from liftline.pipelines.wording import choices
+from liftline.pipelines.sources.cutoff import set_cutoff
+from liftline.pipelines.sources.events import any_has_dates_only, load_events, settle_event_types
+from liftline.pipelines.sources.loading import OpenSource, load_ids
+from liftline.pipelines.sources.population import load_population
+from liftline.pipelines.sources.surveys import load_answers
+from liftline.pipelines.sources.times import timestamp
+from liftline.pipelines.sources.votes import load_votes, outcome_election
 
 RAW_TABLES = (
-    "attributes",
-    "categories",
-    "events",
-    "exposures",
-    "outcome_events",
-    "records",
-    "settings",
-    "votes",
+    *("answers", "attributes", "categories", "event_attributes", "events", "exposures", "logged_parts"),
+    *("outcome_events", "records", "sequence_types", "settings", "votes"),
 )
 
 
 def ingest(run: Run) -> None:
+    record = run.record
+    if run.campaign.features.sequence:
+        require_sequence_extra()
     with connect(spill_under=run.dir, zone=run.campaign.timezone.key) as con, replacing(run.work / "raw") as raw:
-        run.record.notes = []
-        opened = load_events(con, run)
-        set_cutoff(con, run)
-        opened += load_population(con, run) + load_votes(con, run) + load_suppressed(con, run)
+        record.notes = []
+        logs = load_events(con, run)
+        set_cutoff(con, run, logs)
+        opened = logs + load_population(con, run, any_has_dates_only(con, run, logs))
+        opened += load_votes(con, run) + load_answers(con, run)
+        if suppress := run.campaign.sources.suppress:
+            opened.append(load_ids(con, run.home, "suppress", suppress))
         _create_settings(con, run)
-        run.record.notes += _absent_outcome_events(con, run)
+        record.notes += settle_event_types(con, run)
+        drop_forgotten(con, run, [log.table for log in logs])
         raw.mkdir()
         for table in RAW_TABLES:
             con.execute(f"copy {table} to {literal(raw / f'{table}.parquet')}")
-    run.record.inputs = [fingerprint for source in opened for fingerprint in _fingerprints(source)]
+        with replacing(run.work / "sensitive.parquet") as scratch:
+            con.execute(f"copy sensitive to {literal(scratch)}")
+    record.inputs = [fingerprint for source in opened for fingerprint in _fingerprints(source)]
+    record.columns = {source.name: source.uses for source in opened}
+    audience = record.columns.get("people") or record.columns.get("audience") or record.columns.get("table", {})
+    audience |= {column: f"publish.contacts.{key}" for key, column in run.campaign.publish.contacts.columns.items()}
 
 
 def _create_settings(con: Connection, run: Run) -> None:
     """Settings reach dbt as data, so no label of the user's is ever rendered as Jinja or SQL."""
-    campaign = run.campaign
+    campaign, record, outcome = run.campaign, run.record, run.campaign.outcome
+    kinds = {"column": outcome.is_logged, "election": outcome.election, "weighted": outcome.weights}
+    measure = next((key for key in kinds if kinds[key]), outcome.survey.measure if outcome.survey else outcome.measure)
     con.execute(f"""
         create table settings as select
-            {timestamp(run.record.cutoff)} as cutoff,
-            {literal(run.record.control)} as control,
+            {timestamp(record.cutoff)} as cutoff,
+            {timestamp(record.as_of if outcome.is_reported_apart else record.cutoff)} as label_cutoff,
+            {timestamp(outcome_election(run))} as outcome_election_at,
+            {literal(record.control)} as control,
+            {record.control_is_message} as control_is_message,
             {literal(campaign.experiment.wave_every)} as wave_every,
-            {literal("column" if campaign.outcome.column else campaign.outcome.measure)} as measure,
-            {campaign.outcome.window_days} as window_days,
+            {literal(measure)} as measure,
+            {outcome.window_days} as window_days,
             {campaign.features.max_levels} as max_levels,
-            {campaign.features.max_event_types} as max_event_types""")
-    con.execute(
-        f"create table outcome_events as select distinct {label_key('name')} as event_type "
-        "from unnest(?::varchar[]) as given(name)",
-        [campaign.outcome.events],
-    )
-
-
-def _absent_outcome_events(con: Connection, run: Run) -> list[str]:
-    """Notes on outcome events that the log lacks. Refuses if all are missing, or one looks misspelt."""
-    wanted = {name for (name,) in con.execute("from outcome_events").fetchall()}
-    in_log = f"select distinct event_type from events where event_at < {timestamp(run.record.cutoff)}"
-    logged = {name for (name,) in con.execute(in_log).fetchall()}
-    absent, others = sorted(wanted - logged), sorted(logged - wanted)
-    for name in absent:
-        if len(absent) == len(wanted) or difflib.get_close_matches(name, others, cutoff=0.85):
-            raise InputError(
-                f"The outcome '{name}' never occurs in sources.events. Correct outcome.events. {choices(name, others)}"
-            )
-    return [f"The outcome event '{name}' never occurs in the log." for name in absent]
+            {campaign.features.max_event_types} as max_event_types,
+            {campaign.features.sequence_length} as sequence_length""")
 
 
 def _fingerprints(source: OpenSource) -> list[InputFile]:

@@ -29,7 +29,7 @@ def publish(run: Run) -> None:
         return
 
     audience = screened_audience(run)
-    assignments = draw_assignments(run, audience) if audience["eligible"].any() else None
+    assignments = draw_assignments(run, audience)
     if assignments is None or assignments["rank"].isna().all():
         record.status, record.reason = "held", f"{verdict} {NOBODY}"
         return

@@ -21,7 +21,7 @@ from liftline.pipelines.run import Run
 from liftline.pipelines.waves import describe_waves, judge_waves
 
 KEPT_COLUMNS = [
-    *("training_row", "person_id", "unit", "wave", "draw", "period", "list_number"),
+    *("exposure_id", "training_row", "person_id", "unit", "wave", "draw", "period", "list_number"),
     *("arm", "probability", "outcome", "comparable"),
 ]
 
@@ -90,10 +90,11 @@ def _check_contract(run: Run, validator: Validator, rows: pd.DataFrame) -> None:
     record.counts |= counts
     record.binary_outcome = bool(known.isin([0, 1]).all())
     record.outcome_size = float(known @ known / (known.abs().sum() or 1))
-    assert record.as_of
+    # Surveys and elections may be reported long after the event log ends, but it must reach the sends.
+    needed_until = record.requested_as_of or rows["exposed_at"].max().tz_localize("UTC")
     facts = counts | {
         "subject": "sources",
-        "staleness_days": (record.as_of - (record.log_end or record.as_of)) / timedelta(days=1),
+        "staleness_days": max(0, (needed_until - record.log_end) / timedelta(days=1)) if record.log_end else 0,
         "known_people": len(rows) - counts["exposures_of_unknown_people"],
         "outcomes": int((known != 0).sum()),
         "distinct_outcomes": known.nunique(),
@@ -115,8 +116,8 @@ def _comparable(rows: pd.DataFrame, control: str) -> pd.Series:
 def _check_leaks(validator: Validator, outcome: np.ndarray, features: np.ndarray, catalog: list[Feature]) -> None:
     columns: dict[str, list[int]] = {}
     for index, feature in enumerate(catalog):
-        if feature.is_undated:
-            columns.setdefault(feature.origin, []).append(index)
+        if feature.is_undated or feature.family == "own":
+            columns.setdefault(feature.origin if feature.is_undated else feature.name, []).append(index)
     if columns:
         rank = rankdata(outcome)
         explained = [outcome_explained(features[:, indices], rank) for indices in columns.values()]

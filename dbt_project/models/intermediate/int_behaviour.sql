@@ -7,7 +7,7 @@ with activity as (
 
     select distinct person_id, exposed_at, 'contact', arm, null
     from {{ ref('stg_exposures') }}
-    where not is_control and exposed_at is not null and list_number is null
+    where is_contact and exposed_at is not null and list_number is null
 )
 
 select
@@ -23,6 +23,5 @@ select
 from {{ ref('int_snapshots') }} as snapshots
 inner join activity
     on snapshots.person_id = activity.person_id
-    and event_at < features_at
-    and event_at >= {{ add_days('features_at', -365) }}
+    and {{ in_the_year_before('event_at') }}
 group by snapshot_id, stream, activity

@@ -18,8 +18,11 @@ select
     drawn.*,
     least(drawn.listed_at, first_draw.exposed_at) as features_at,
     first_draw.record_id as features_record_id,
-    {{ add_days('drawn.exposed_at', 'window_days') }} as window_end,
-    coalesce({{ add_days('drawn.exposed_at', 'window_days') }} > cutoff, false) as is_open
+    {%- set window_end %}
+    coalesce({{ add_days('outcome_election_at', 1) }}, {{ add_days('drawn.exposed_at', 'window_days') }})
+    {%- endset %}
+    {{- window_end }} as window_end,
+    coalesce({{ window_end }} > label_cutoff, false) as is_open
 from drawn
 inner join {{ ref('int_assignments') }} as first_draw
     on drawn.person_id = first_draw.person_id and drawn.drawn_in_wave = first_draw.wave_number

@@ -1,35 +1,60 @@
--- One row per exposure. The window is [exposure, exposure + window_days x 24 h).
-with outcome_events as (
-    select person_id, event_at, event_value
-    from {{ ref('stg_events') }}
-    where event_type in (select event_type from {{ source('raw', 'outcome_events') }})
+-- One row per exposure, with a null outcome where it is unknown.
+with totals as (
+    select exposure_id, sum(weighted) as total
+    from {{ ref('int_outcome_parts') }}
+    group by exposure_id
 ),
 
-in_window as (
+answers as (
     select
         exposure_id,
-        count(*) as events,
-        sum(event_value) as total
-    from {{ ref('int_exposures') }} as exposures
-    inner join outcome_events
-        on exposures.person_id = outcome_events.person_id
-        and event_at >= exposed_at
-        and event_at < window_end
+        answer,
+        over_at <= exposed_at as is_before,
+        -- The nearest answer on each side of the exposure.
+        row_number() over (
+            partition by exposure_id, over_at <= exposed_at
+            order by abs({{ days_between('exposed_at', 'over_at') }}), answer
+        ) as position
+    from {{ ref('int_exposures') }}
+    inner join {{ source('raw', 'answers') }} using (person_id)
+    -- An answer with only the send's date is on neither side.
+    where over_at <= exposed_at or (not_before >= exposed_at and over_at <= window_end)
+),
+
+movements as (
+    select
+        exposure_id,
+        max(case when not is_before then answer end) - max(case when is_before then answer end) as distance
+    from answers
+    where position = 1
     group by exposure_id
-)
+),
+
+turnout as (
+    select person_id, max(cast(voted as integer)) as voted
+    from {{ ref('stg_votes') }}
+    inner join {{ source('raw', 'settings') }} on election_at = outcome_election_at
+    group by person_id
+),
+
+-- A file that lists only those who voted implies that the others did not. One that also says "no" implies nothing.
+unlisted as (select case when min(voted) = 1 then 0 end as voted from turnout)
 
 select
     exposure_id,
-    cast(
-        case
-            -- An open window is unknown, even if it already holds an outcome.
-            when is_open then null
-            when measure = 'column' then logged_outcome
-            when measure = 'sum' then coalesce(total, 0)
-            when measure = 'count' then coalesce(events, 0)
-            else sign(coalesce(events, 0))
-        end
-    as double) as outcome
+    case
+        -- An open window is unknown, even if it already holds an outcome.
+        when is_open then null
+        when measure = 'column' then logged_outcome
+        when measure = 'election' then case when exposed_at < window_end then coalesce(turnout.voted, unlisted.voted) end
+        when measure = 'moved' then cast(distance > 0 as integer)
+        when measure = 'distance' then distance
+        when measure = 'any' then sign(coalesce(total, 0))
+        else cast(coalesce(total, 0) as double)
+    end as outcome
 from {{ ref('int_exposures') }}
-left join in_window using (exposure_id)
+left join totals using (exposure_id)
+left join movements using (exposure_id)
+left join turnout using (person_id)
+cross join unlisted
 cross join {{ source('raw', 'settings') }}

@@ -15,8 +15,7 @@ kept as (
     select attribute_id, level_key, level
     from counted
     cross join {{ source('raw', 'settings') }}
-    -- A rarer level teaches nothing, and may be somebody's name or address.
-    where position <= max_levels and records >= 5 and level_key <> 'other'
+    where position <= max_levels and records >= {{ fewest_per_level() }} and level_key <> 'other'
 
     union all
 

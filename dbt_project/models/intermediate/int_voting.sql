@@ -1,7 +1,7 @@
 -- One row per snapshot and type of election held before it. Item 0 covers all types.
 -- Election files have dates and no times, so an election counts only once its day is over.
 with votes as (
-    select person_id, election_at, election_type, voted from {{ ref('stg_votes') }}
+    select person_id, election_at, election_type, voted from {{ ref('stg_votes') }} where election_type <> ''
 
     union all
 

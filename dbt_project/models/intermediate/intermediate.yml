@@ -5,22 +5,21 @@ models:
 
 unit_tests:
   - name: label_window_includes_its_start_and_not_its_end
-    model: int_labels
+    model: int_outcome_parts
     given:
-      - input: source('raw', 'settings')
-        rows: [{measure: any}]
+      - input: source('raw', 'logged_parts')
+        rows: []
       - input: source('raw', 'outcome_events')
-        rows: [{event_type: purchase}]
+        rows: [{part_id: 0, event_type: purchase, measure: count, weight: 1}]
       - input: ref('int_exposures')
         format: csv
         rows: |
-          exposure_id,person_id,exposed_at,window_end,is_open
-          1,just_before,2026-03-01 09:00:00,2026-03-08 09:00:00,false
-          2,at_start,2026-03-01 09:00:00,2026-03-08 09:00:00,false
-          3,last_second,2026-03-01 09:00:00,2026-03-08 09:00:00,false
-          4,at_end,2026-03-01 09:00:00,2026-03-08 09:00:00,false
-          5,other_event,2026-03-01 09:00:00,2026-03-08 09:00:00,false
-          6,still_open,2026-03-01 09:00:00,2026-03-08 09:00:00,true
+          exposure_id,person_id,exposed_at,window_end
+          1,just_before,2026-03-01 09:00:00,2026-03-08 09:00:00
+          2,at_start,2026-03-01 09:00:00,2026-03-08 09:00:00
+          3,last_second,2026-03-01 09:00:00,2026-03-08 09:00:00
+          4,at_end,2026-03-01 09:00:00,2026-03-08 09:00:00
+          5,other_event,2026-03-01 09:00:00,2026-03-08 09:00:00
       - input: ref('stg_events')
         format: csv
         rows: |
@@ -31,15 +30,21 @@ unit_tests:
           last_second,2026-03-08 08:59:59,purchase
           at_end,2026-03-08 09:00:00,purchase
           other_event,2026-03-02 09:00:00,view
-          still_open,2026-03-02 09:00:00,purchase
     expect:
-      rows:
-        - {exposure_id: 1, outcome: 0}
-        - {exposure_id: 2, outcome: 1}
-        - {exposure_id: 3, outcome: 1}
-        - {exposure_id: 4, outcome: 0}
-        - {exposure_id: 5, outcome: 0}
-        - {exposure_id: 6, outcome: null}
+      rows: [{exposure_id: 2, value: 2}, {exposure_id: 3, value: 1}]
+
+  - name: an_open_window_is_unknown_and_an_empty_one_is_zero
+    model: int_labels
+    given:
+      - {input: "source('raw', 'settings')", rows: [{measure: any}]}
+      - {input: "source('raw', 'answers')", rows: []}
+      - {input: "ref('stg_votes')", rows: []}
+      - input: ref('int_exposures')
+        rows: [{exposure_id: 1, is_open: false}, {exposure_id: 2, is_open: false}, {exposure_id: 3, is_open: true}]
+      - input: ref('int_outcome_parts')
+        rows: [{exposure_id: 2, weighted: 1}, {exposure_id: 2, weighted: 1}, {exposure_id: 3, weighted: 1}]
+    expect:
+      rows: [{exposure_id: 1, outcome: 0}, {exposure_id: 2, outcome: 1}, {exposure_id: 3, outcome: null}]
 
   - name: behaviour_windows_include_their_start_and_not_the_exposure
     model: int_behaviour
@@ -48,9 +53,9 @@ unit_tests:
         rows: [{snapshot_id: 1, person_id: a, features_at: "2026-04-01 00:00:00"}]
       - input: ref('stg_exposures')
         rows:
-          - {person_id: a, exposed_at: "2026-03-04 00:00:00", arm: holdout, is_control: true}
-          - {person_id: a, exposed_at: "2026-03-18 00:00:00", arm: coupon, is_control: false}
-          - {person_id: a, exposed_at: "2026-04-01 00:00:00", arm: coupon, is_control: false}
+          - {person_id: a, exposed_at: "2026-03-04 00:00:00", arm: holdout, is_contact: false}
+          - {person_id: a, exposed_at: "2026-03-18 00:00:00", arm: coupon, is_contact: true}
+          - {person_id: a, exposed_at: "2026-04-01 00:00:00", arm: coupon, is_contact: true}
       - input: ref('stg_events')
         format: csv
         rows: |
@@ -78,7 +83,7 @@ unit_tests:
     model: int_exposures
     given:
       - input: source('raw', 'settings')
-        rows: [{cutoff: "2026-03-15 00:00:00", window_days: 7}]
+        rows: [{label_cutoff: "2026-03-15 00:00:00", window_days: 7}]
       - input: ref('int_standing_waves')
         rows: [{wave: w1, is_standing: false}, {wave: w2, is_standing: true}]
       - input: ref('int_assignments')

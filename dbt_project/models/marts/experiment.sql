@@ -15,7 +15,7 @@ select
     exposed_at,
     coalesce(list_number, 0) as list_number,
     coalesce(stratum, 0) as stratum,
-    coalesce(was_sent, not is_control) as was_sent,
+    coalesce(was_sent, is_contact) as was_sent,
     predicted_uplift,
     drawn_in_wave,
     drawn_in_wave < wave_number as is_standing,

@@ -39,6 +39,24 @@ entries as (
     select 'voting', item_id, measure, 'votes', concat(coalesce(nullif(election_type, ''), 'all'), '_', measure)
     from (select distinct item_id, election_type from {{ ref('int_voting') }} where not is_audience) as types
     cross join voting_measures
+
+    union all
+
+    select distinct 'preference', item_id, 'share', attribute, concat(attribute, '_share=', level)
+    from {{ ref('int_preferences') }}
+
+    union all
+
+    select 'sequence', item_id, measure, 'recent events', concat('recent_', item_id, '_', measure)
+    from (select distinct item_id from {{ ref('int_recent') }} where snapshot_id > 0 and item_id > 0) as places
+    cross join (select 'type' as measure union all select 'days') as sequence_measures
+
+    union all
+
+    -- A model that leant on the earlier answer would be lost among people who were never asked.
+    select 'survey', 0, 'answer', 'surveys', 'earlier_answer'
+    from (select count(*) as answered from {{ ref('int_recent') }} where snapshot_id < 0 and item_id = 0) as asked
+    where answered >= 0.9 * (select count(*) from {{ ref('int_snapshots') }} where is_audience) and answered > 0
 )
 
 select row_number() over (order by family, item_id, measure) as feature_id, *

@@ -13,5 +13,14 @@ sources:
       - name: attributes
         description: One row per undated column that is a feature.
       - name: events
+      - name: event_attributes
+        description: One row per event and attribute that is not blank.
+      - name: sequence_types
+        description: One row per event type that the sequence encoder reads, with its code.
       - name: outcome_events
+        description: One row per event type of the outcome, with its measure and weight.
+      - name: logged_parts
+        description: One row per logged exposure and outcome column, where there are several.
       - name: votes
+      - name: answers
+        description: One row per answer to the outcome's question, as its place on the scale.

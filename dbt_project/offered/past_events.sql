@@ -1,0 +1,6 @@
+-- One row per snapshot and event before it.
+{{ config(materialized='view') }}
+select snapshot_id, features_at, event_at, event_type, event_value
+from {{ ref('int_snapshots') }}
+inner join {{ ref('stg_events') }} using (person_id)
+where event_at < features_at

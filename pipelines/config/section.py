@@ -1,0 +1,58 @@
+"""What all sections of the campaign file share, and their mistakes as sentences."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.wording import choices
+
+Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+ONE_OR_MANY = BeforeValidator(lambda given: given if isinstance(given, list) else [given] if given else [])
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def or_just(key: str) -> BeforeValidator:
+    """Lets a section be written as the value of its main key alone."""
+    return BeforeValidator(lambda given: given if isinstance(given, dict | Section) else {key: given})
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {choices(str(key), cls.model_fields)}")
+        return {key: value for key, value in given.items() if value != ""}
+
+
+Checked = TypeVar("Checked", bound=Section)
+
+
+def from_options(section: type[Checked], options: dict[str, Any]) -> Checked:
+    """Checks a command's options as a campaign file's are."""
+    given = {key: value for key, value in options.items() if key in section.model_fields and value is not None}
+    try:
+        return section.model_validate(given)
+    except ValidationError as error:
+        raise InputError(in_sentences(error)) from error
+
+
+def in_sentences(error: ValidationError) -> str:
+    return " ".join(map(_sentence, error.errors()))
+
+
+def _sentence(problem: Any) -> str:
+    where = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in problem["loc"] if key != 0)[1:]
+    if problem["type"] == "missing":
+        return f"'{where}' is missing. Add it."
+    if problem["type"] == "model_type":
+        return f"{where or 'the file'} must hold keys with values, as in 'key: value'."
+    if problem["type"] == "value_error":
+        return f"{where}: {problem['ctx']['error']}".removeprefix(": ")
+    return f"{where}: {problem['msg']}, but it is {problem['input']!r}."

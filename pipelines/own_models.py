@@ -1,0 +1,72 @@
+"""Users' own dbt models, whose columns become features.
+
+They may read only the models in dbt_project/offered, which hold nothing from after a snapshot.
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from liftline.pipelines.database import Connection, first_row, identifier
+from liftline.pipelines.dbt import PROJECT, DbtFailed, parse_project, run_dbt
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.run import Run
+from liftline.pipelines.sources.casts import is_numeric
+from liftline.pipelines.sources.opening import Column, find_files
+from liftline.pipelines.wording import listing
+
+OFFERED = sorted(path.stem for path in (PROJECT / "offered").glob("*.sql"))
+
+
+def offer_people(con: Connection) -> None:
+    columns = ["record_id as liftline_record_id"]
+    for number, name, kind in con.execute("from raw.attributes order by attribute_id").fetchall():
+        level = f"(select level from raw.categories where attribute_id = {number} and record_id = records.record_id)"
+        columns.append(f"{level if kind == 'category' else f'attribute_{number}'} as {identifier(name)}")
+    con.execute(f"create view raw.described as select {', '.join(columns)} from raw.records")
+
+
+def build_own_models(run: Run, warehouse: Path) -> list[str]:
+    """Returns the tables of those that hold features: the models that no other builds on."""
+    files = {
+        path for pattern in run.campaign.features.models for path in find_files(run.home, pattern, "features.models")
+    }
+    if len({path.name for path in files}) < len(files):
+        raise InputError("Two files of features.models have one name, and so would two dbt models. Rename one.")
+    with tempfile.TemporaryDirectory() as scratch:
+        project = shutil.copytree(PROJECT, Path(scratch, "project"), copy_function=shutil.copyfile)
+        (project / "models").chmod(0o700)
+        shutil.copytree(project / "offered", project / "models" / "offered")
+        (project / "models" / "own").mkdir()
+        for path in files:
+            shutil.copyfile(path, project / "models" / "own" / path.name)
+        try:
+            manifest = parse_project(project)
+            models = {
+                key: node for key, node in manifest.nodes.items() if node.fqn[1] == "own" and key.startswith("model.")
+            }
+            read = {key for node in models.values() for key in node.depends_on.nodes}
+            if barred := sorted(key.split(".")[-1] for key in read - set(models) if key.split(".")[-1] not in OFFERED):
+                raise InputError(
+                    f"features.models reads {listing(barred)}, which may hold what happened after an exposure. "
+                    f"Refer to {listing(OFFERED)}."
+                )
+            command = ["build", "--select", "path:models/offered", "path:models/own"]
+            run_dbt(command, warehouse, run.dir / "logs", project, manifest)
+        except DbtFailed as error:
+            raise InputError(f"A model of features.models failed. Correct it: {error}") from error
+    if not models:
+        raise InputError("features.models names no .sql file. Name the files, or a pattern such as features/*.sql.")
+    return sorted(node.alias for key, node in models.items() if key not in read)
+
+
+def own_columns(con: Connection, table: str) -> list[str]:
+    columns = {name: type for name, type, *_ in con.execute(f"describe {identifier(table)}").fetchall()}
+    if not columns.pop("snapshot_id", None):
+        raise InputError(f"The model '{table}' has no column snapshot_id. Select it, and group by it.")
+    if first_row(con, f"select count(snapshot_id) > count(distinct snapshot_id) from {identifier(table)}")[0]:
+        raise InputError(f"The model '{table}' has several rows for one snapshot_id. Group by it alone.")
+    for name, type in columns.items():
+        if type != "BOOLEAN" and not is_numeric(Column(name, name, type)):
+            raise InputError(f"Column '{name}' of the model '{table}' is {type}. A feature is a number, or true/false.")
+    return list(columns)

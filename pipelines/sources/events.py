@@ -1,0 +1,100 @@
+"""The event sources, each in a table of its own, and together as `events`."""
+
+import difflib
+
+from liftline.pipelines.catalog import column_key, type_code
+from liftline.pipelines.config.sources import Events
+from liftline.pipelines.database import Connection, literal
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.run import Run
+from liftline.pipelines.sources import casts
+from liftline.pipelines.sources.loading import Field, OpenSource, numbered
+from liftline.pipelines.sources.times import local_midnight, timestamp
+from liftline.pipelines.wording import choices
+
+EVENT_COLUMNS = "person_id text, event_at timestamp, event_type text, event_value double"
+ATTRIBUTE_COLUMNS = "person_id text, event_at timestamp, attribute text, level text"
+
+
+def load_events(con: Connection, run: Run) -> list[OpenSource]:
+    """A source's table is named as the source is."""
+    logs = [_open(con, run, name, source) for name, source in numbered("events", run.campaign.sources.events)]
+    con.execute(f"create table no_events ({EVENT_COLUMNS}); create table event_attributes ({ATTRIBUTE_COLUMNS})")
+    excluded = _labels(run.campaign.features.exclude)
+    spelling: dict[str, str] = {}
+    for log, source in zip(logs, run.campaign.sources.events, strict=True):
+        log.load(log.table)
+        for number, attribute in enumerate(source.attributes):
+            name = spelling.setdefault(column_key(attribute), attribute)
+            con.execute(f"""
+                insert into event_attributes select person_id, event_at, {literal(name)}, level_{number}
+                from {log.table} where level_{number} is not null and event_type not in {excluded}""")
+    tables = (f"select person_id, event_at, event_type, event_value from {log.table}" for log in logs)
+    con.execute(f"create view events as {' union all '.join(['from no_events', *tables])}")
+    _create_outcome_events(con, run)
+    return logs
+
+
+def _open(con: Connection, run: Run, name: str, source: Events) -> OpenSource:
+    named = casts.label_key(literal(source.event)) if source.event else "null"
+    fields = {
+        # Web logs hold events of visitors who never signed in. They join to nobody.
+        "person_id": Field(source.id, f"sources.{name}.id", casts.person_id),
+        "event_at": Field(source.time, f"sources.{name}.time", casts.required(casts.time), "timestamp"),
+        "event_type": Field(source.type, f"sources.{name}.type", casts.required(casts.folded_label), otherwise=named),
+        "event_value": Field(source.value, f"sources.{name}.value", casts.money, "double"),
+    }
+    for number, attribute in enumerate(source.attributes):
+        fields[f"level_{number}"] = Field(attribute, f"sources.{name}.attributes", casts.folded_label)
+    return OpenSource(con, run.home, name, source, fields)
+
+
+def _labels(names: list[str]) -> str:
+    listed = ", ".join(map(literal, names))
+    return f"(select {casts.label_key('name')} from unnest([{listed}]::varchar[]) as given(name))"
+
+
+def _create_outcome_events(con: Connection, run: Run) -> None:
+    con.execute("create table outcome_events (part_id integer, event_type text, measure text, weight decimal(18, 8))")
+    outcome = run.campaign.outcome
+    for number, (name, part) in enumerate(outcome.parts.items() if outcome.events else ()):
+        con.execute(f"""
+            insert into outcome_events
+            select {number}, {casts.label_key(literal(name))} as event_type, {literal(part.measure)}, {part.weight}
+            where event_type not in (select event_type from outcome_events)""")
+
+
+def settle_event_types(con: Connection, run: Run) -> list[str]:
+    """Notes on outcome events that the log lacks. Refuses if all are missing, or one looks misspelt."""
+    wanted = dict(con.execute("select event_type, measure from outcome_events").fetchall())
+    has_value = dict(
+        con.execute(f"""
+            select event_type, count(event_value) > 0 from events
+            where event_at < {timestamp(run.record.cutoff)} group by event_type""").fetchall()
+    )
+    absent, others = sorted(wanted.keys() - has_value), sorted(has_value.keys() - wanted)
+    for name in absent:
+        if len(absent) == len(wanted) or difflib.get_close_matches(name, others, cutoff=0.85):
+            raise InputError(
+                f"The outcome '{name}' never occurs in sources.events. Correct outcome.events. {choices(name, others)}"
+            )
+    for name, measure in wanted.items() if run.campaign.outcome.weights else ():
+        if measure == "sum" and has_value.get(name) is False:
+            raise InputError(f"The outcome '{name}' has no values to add up. Give it the measure 'any' or 'count'.")
+    in_sequences = list(has_value) if run.campaign.features.sequence else []
+    con.execute(
+        f"""create table sequence_types as
+        from (select unnest(?::varchar[]) as event_type, unnest(?::integer[]) as type_code)
+        where event_type not in {_labels(run.campaign.features.exclude)}""",
+        [in_sequences, list(map(type_code, in_sequences))],
+    )
+    return [f"The outcome event '{name}' never occurs in the log." for name in absent]
+
+
+def any_has_dates_only(con: Connection, run: Run, logs: list[OpenSource]) -> bool:
+    before, timed = f"event_at < {timestamp(run.record.cutoff)}", f"event_at <> {local_midnight('event_at')}"
+
+    def has(log: OpenSource, condition: str) -> bool:
+        return bool(con.execute(f"select 1 from {log.table} where {condition} limit 1").fetchall())
+
+    return any(has(log, before) and not has(log, f"{before} and {timed}") for log in logs)
