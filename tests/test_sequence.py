@@ -42,12 +42,12 @@ def fitted():
 
 
 def regrets(effect, rows):
-    data = draw(rows, 0, PATTERNS["which came first"], effect, audience=3000)
+    data = draw(rows, 0, PATTERNS["runs or alternation"], effect, audience=3000)
     return [measure(make_learner("one_model"), data, with_lstm)["regret"] for with_lstm in (False, True)]
 
 
 def test_it_gains_where_only_the_order_tells():
-    without, with_lstm = regrets("order", 10_000)
+    without, with_lstm = regrets("order", 6000)
     assert without > 0.5
     assert with_lstm < without / 2
 
