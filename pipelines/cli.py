@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import get_args
 
 from liftline.pipelines import commands as do
-from liftline.pipelines.config.sources import Encoding
+from liftline.pipelines.config.reading import Encoding
 from liftline.pipelines.errors import LiftlineError
 from liftline.pipelines.runner import CHECK_STEPS, STEPS, log
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from liftline.pipelines import runner, summary
 from liftline.pipelines.config.campaign import load_campaign
+from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.section import from_options
-from liftline.pipelines.config.sources import People, Source
+from liftline.pipelines.config.sources import People
 from liftline.pipelines.errors import EXIT_HELD, InputError
 from liftline.pipelines.history import campaign_folders, list_runs, live_record
 from liftline.pipelines.run import Run, campaign_folder

@@ -12,7 +12,7 @@ from liftline.models.effects import MIN_UNITS_PER_ARM, average_effects, effect_s
 from liftline.models.normalised import auuc_normalised, qini_normalised
 from liftline.models.ranking import Ranking
 from liftline.models.trial import CONTROL, Trial, control_first
-from liftline.pipelines.config.sources import Source
+from liftline.pipelines.config.reading import Source
 from liftline.pipelines.database import connect
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.sources import casts

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.sequence import simulate
 from liftline.pipelines.catalog import type_code
 from liftline.pipelines.errors import InputError, ValidationFailed
 from tests.campaigns import END, make_logs, make_table, run_to, table_campaign, training, write_campaign
@@ -110,6 +111,35 @@ def test_a_sequence_is_the_events_before_the_exposure_newest_first(logs, pairs, 
         training(run)["recent_3_type"], by_row(run, third["action"].map(type_code), "max", np.nan)
     )
     assert "recent_4_days" not in training(run)
+
+
+@pytest.mark.slow
+def test_the_lstm_finds_an_effect_that_only_the_order_of_events_shows(tmp_path):
+    log, people = simulate(30_000, seed=3, exposed=END - 8 * DAY)
+    random = np.random.default_rng(0)
+    mailed = random.random(len(people)) < 0.5
+    bought = random.random(len(people)) < people["baseline"] + mailed * people["uplift"]
+    log.to_parquet(tmp_path / "events.parquet")
+    sends = people[["user_id"]].assign(at=END - 8 * DAY, arm=np.where(mailed, "mail", "none"), bought=bought)
+    sends.to_csv(tmp_path / "sends.csv", index=False)
+    sources = {
+        "exposures": {"path": "sends.csv", "id": "user_id", "time": "at", "arm": "arm"},
+        "events": {
+            "path": "events.parquet",
+            "id": "user_id",
+            "time": "ts",
+            "type": "action",
+            "complete_until": str(END - 7 * DAY),
+        },
+    }
+
+    def correlation(**features):
+        settings = {"experiment": {"control": "none"}, "outcome": {"column": "bought", "window_days": 1}}
+        run = run_to("score", write_campaign(tmp_path, sources=sources, features=features, **settings))
+        scores = pd.read_parquet(run.dir / "scores.parquet")
+        return np.nan_to_num(np.corrcoef(scores["uplift"], people["uplift"][scores["person_id"].astype(int)])[0, 1])
+
+    assert correlation() < 0.2 < 0.7 < correlation(sequence="lstm")
 
 
 def test_the_cutoff_is_where_the_first_log_of_outcomes_ends(logs, tmp_path):

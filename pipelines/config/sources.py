@@ -1,20 +1,12 @@
 """Where the data is, and what its columns are called."""
 
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import model_validator
 
+from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.section import ONE_OR_MANY, Names, Section, or_just
-
-Encoding = Literal["utf-8", "utf-16", "latin-1"]
-
-
-class Source(Section):
-    path: str
-    encoding: Encoding = "utf-8"
-    decimal: Literal[".", ","] = "."
-    time_format: str | None = None
 
 
 class People(Source):

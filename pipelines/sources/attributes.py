@@ -6,7 +6,7 @@ from typing import Literal
 
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config.campaign import Features
-from liftline.pipelines.config.sources import Source
+from liftline.pipelines.config.reading import Source
 from liftline.pipelines.database import Connection, first_row, literal
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.sources import casts

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from liftline.pipelines.catalog import MISSING_WORDS, NO_WORDS, YES_WORDS
-from liftline.pipelines.config.sources import Source
+from liftline.pipelines.config.reading import Source
 from liftline.pipelines.database import literal
 from liftline.pipelines.sources.opening import Column
 

@@ -10,9 +10,12 @@ from typing import TypeVar
 import duckdb
 
 from liftline.pipelines.catalog import column_key
-from liftline.pipelines.config.sources import People, Source
+from liftline.pipelines.config.reading import Source
+from liftline.pipelines.config.sources import People
 from liftline.pipelines.database import Connection, first_row
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.files import sha256
+from liftline.pipelines.record import InputFile
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.opening import SourceFile, find_files, open_file
 
@@ -66,6 +69,12 @@ class OpenSource:
                 use = field.use or field.setting.removeprefix(f"sources.{self.name}.")
                 uses.setdefault(self.columns[column_key(str(field.column))], []).append(use)
         return {column: ", ".join(each) for column, each in uses.items()}
+
+    def fingerprints(self) -> list[InputFile]:
+        return [
+            InputFile(source=self.name, path=str(file.path), bytes=file.path.stat().st_size, sha256=sha256(file.path))
+            for file in self.files
+        ]
 
     def load(self, table: str, may_be_empty: bool = False) -> None:
         """Create `table` with a column per field, and the rows in the files' order."""

@@ -16,7 +16,7 @@ from pathlib import Path
 import duckdb
 
 from liftline.pipelines.catalog import column_key
-from liftline.pipelines.config.sources import Source
+from liftline.pipelines.config.reading import Source
 from liftline.pipelines.database import Connection, file_literal, identifier, literal, read_parquet
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.wording import choices

@@ -2,13 +2,12 @@
 
 from liftline.pipelines.database import Connection, connect, literal
 from liftline.pipelines.extras import require_sequence_extra
-from liftline.pipelines.files import replacing, sha256
+from liftline.pipelines.files import replacing
 from liftline.pipelines.forgotten import drop_forgotten
-from liftline.pipelines.record import InputFile
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.cutoff import set_cutoff
 from liftline.pipelines.sources.events import any_has_dates_only, load_events, settle_event_types
-from liftline.pipelines.sources.loading import OpenSource, load_ids
+from liftline.pipelines.sources.loading import load_ids
 from liftline.pipelines.sources.population import load_population
 from liftline.pipelines.sources.surveys import load_answers
 from liftline.pipelines.sources.times import timestamp
@@ -40,7 +39,7 @@ def ingest(run: Run) -> None:
             con.execute(f"copy {table} to {literal(raw / f'{table}.parquet')}")
         with replacing(run.work / "sensitive.parquet") as scratch:
             con.execute(f"copy sensitive to {literal(scratch)}")
-    record.inputs = [fingerprint for source in opened for fingerprint in _fingerprints(source)]
+    record.inputs = [fingerprint for source in opened for fingerprint in source.fingerprints()]
     record.columns = {source.name: source.uses for source in opened}
     audience = record.columns.get("people") or record.columns.get("audience") or record.columns.get("table", {})
     audience |= {column: f"publish.contacts.{key}" for key, column in run.campaign.publish.contacts.columns.items()}
@@ -64,10 +63,3 @@ def _create_settings(con: Connection, run: Run) -> None:
             {campaign.features.max_levels} as max_levels,
             {campaign.features.max_event_types} as max_event_types,
             {campaign.features.sequence_length} as sequence_length""")
-
-
-def _fingerprints(source: OpenSource) -> list[InputFile]:
-    return [
-        InputFile(source=source.name, path=str(file.path), bytes=file.path.stat().st_size, sha256=sha256(file.path))
-        for file in source.files
-    ]
