@@ -1,12 +1,10 @@
 """Whether each wave was a fair draw, and whether any feature was recorded too late."""
 
 from liftline.expectations.suite import Check, Suite
+from liftline.models.balance import FALSE_ALARM_RATE
+from liftline.models.leaks import MAX_OUTCOME_EXPLAINED
 
-# A run can be stopped by four tests of its newest wave and four of all waves together, so chance
-# stops at most 0.8% of sound experiments.
-FALSE_ALARM_RATE = 0.001
 MAX_SHARE_IN_TWO_ARMS = 0.001
-MAX_OUTCOME_EXPLAINED = 0.75
 MAX_SHARE_WITHOUT_OVERLAP = 0.1
 OF_A_DRAW = ("ratio_p", "feature_p", "joint_p")
 

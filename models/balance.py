@@ -14,6 +14,9 @@ from scipy import special, stats
 from liftline.models.binning import quantile_bins
 from liftline.models.trial import CONTROL, Trial
 
+# A run can be stopped by four tests of its newest wave and four of all waves together, so chance
+# stops at most 0.8% of sound experiments.
+FALSE_ALARM_RATE = 0.001
 # Directions with less variance than this merely tell near-copies of a feature apart.
 MIN_EIGENVALUE = 0.01
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from liftline.models.binning import quantile_bins
 
+MAX_OUTCOME_EXPLAINED = 0.75
+
 
 def outcome_explained(column: np.ndarray, outcome_rank: np.ndarray) -> float:
     """Leave-one-out R-squared of the outcome's rank on a number, or on the one-hots of a category."""
