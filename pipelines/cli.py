@@ -61,6 +61,12 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--scenario", choices=["coupon", "voter"], default="coupon", help="default: %(default)s")
     demo.set_defaults(command=do.demo)
 
+    init = commands.add_parser("init", help="write a campaign file from your own exports")
+    init.add_argument("files", nargs="+", metavar="FILE", help="the exports, or a folder of them")
+    init.add_argument("--out", type=Path, default=Path("campaign.yml"), help="a new file (default: %(default)s)")
+    init.set_defaults(command=do.init)
+    commands.add_parser("schema", help="print the campaign file's JSON Schema").set_defaults(command=do.schema)
+
     for name, command, steps, purpose in (
         ("run", do.run, STEPS, "run a campaign from its logs to a published list"),
         ("check", do.run, CHECK_STEPS, "read and validate a campaign, and stop there"),

@@ -43,6 +43,20 @@ def demo(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def init(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.init import init
+
+    print(init(arguments.files, arguments.out))
+    return 0
+
+
+def schema(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.config.schema import campaign_schema
+
+    print(campaign_schema(), end="")
+    return 0
+
+
 def evaluate(arguments: argparse.Namespace) -> int:
     from liftline.pipelines.score_file import evaluate_file
 
