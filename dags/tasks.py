@@ -10,12 +10,13 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from liftline.dags import FOLDER_KEY
 from liftline.dags.text import as_identifier, as_markdown, run_note
+from liftline.pipelines.decision import headline
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.history import live_record
 from liftline.pipelines.record import Intent
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import approve, decline, run_step
-from liftline.pipelines.summary import findings, headline
+from liftline.pipelines.summary import findings
 
 PUBLISH, DECLINE = "Publish", "Do not publish"
 # A day short of a week, so that an unanswered list is gone before the next one asks.

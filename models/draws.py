@@ -54,11 +54,8 @@ def design_list(
 ) -> Design:
     """The best design found whose contacts, explored ones among them, stay within `limits`.
 
-    `explore` is a share of the list. With a `rate`, that share of everybody is explored instead, on at most half
-    the budget.
+    `explore` is a share of the list. With a `rate`, that share of everybody is explored instead.
     """
-    if rate and (dearest := options.cost.sum(axis=0).max()):
-        rate = min(rate, limits[BUDGET] / 2 / dearest)
     wanted, allowed, fitting = best_arm(options.net), limits / (1 - holdout), []
     one_row = np.r_[options.cost.min(), np.ones(len(limits) - 1)]
     for attempt in itertools.count():

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from liftline.models.allocation import allocate
 from liftline.models.effects import effect_scores, list_weights, uplift_of
@@ -15,7 +15,7 @@ from liftline.models.intervals import interval, standard_error
 from liftline.models.policy import BUDGET, NO_CONTACT, TARGETS, Options, Policy, pick
 from liftline.models.ranking import Ranking
 from liftline.models.trial import CONTROL, Trial
-from liftline.models.versus import Upgrades, widest_reach
+from liftline.models.versus import caps_only, one_for_everybody, reach
 
 # With no effect, at most 5% of campaigns may publish in any of 12 runs, and each run has two ways
 # to pass. Dividing the 5% holds however the runs' data overlap.
@@ -41,6 +41,11 @@ class Evidence:
         return bool(self.gain.estimate > -ndtri(error_rate) * self.error)
 
     @property
+    def chance_by_luck(self) -> float:
+        """Of a gain this large, were there none."""
+        return float(ndtr(-self.gain.estimate / self.error)) if self.error else 1.0
+
+    @property
     def effect_to_settle(self) -> float:
         return max(self.gain.estimate, self.error)
 
@@ -64,16 +69,18 @@ class Rehearsal:
         scaled = self.scores.inverse_probability * worth**2
         self._null_variance = policy.with_control(self.scores.spread[:, None] * (scaled[:, 1:] + scaled[:, [CONTROL]]))
 
-    def by_model(self, predicted: np.ndarray, only: int | None = None) -> np.ndarray:
+    def by_model(self, predicted: np.ndarray, only: int | None = None, stretch: float = 1) -> np.ndarray:
         options = self.policy.options(predicted, self._decider)
         if not self.policy.control_is_message:
-            return allocate(options.only(only), self.limits, self._ties)[self._decider]
+            return allocate(options.only(only), stretch * self.limits, self._ties)[self._decider]
         # Those within reach are a random part, which all rows stand for.
-        upgrades = Upgrades.of(options, self.limits / (self.reach(predicted) or 1), only)
-        return upgrades.messages(allocate(upgrades.options, upgrades.limits, self._ties))[self._decider]
+        caps = caps_only(self.limits) / (self.reach(predicted, only) or 1)
+        return allocate(one_for_everybody(options, only), caps, self._ties)[self._decider]
 
-    def reach(self, predicted: np.ndarray) -> float:
-        return widest_reach(self.policy.options(predicted, self._decider), self.limits)[1]
+    def reach(self, predicted: np.ndarray, only: int | None = None) -> float:
+        options = one_for_everybody(self.policy.options(predicted, self._decider), only)
+        usage = options.total_usage(np.where(self.limits[2:] > 0, options.net, -np.inf).argmax(axis=1))
+        return reach(self.limits, usage[TARGETS], usage[BUDGET])
 
     def all_get(self, arm: int) -> np.ndarray:
         return np.full(len(self.trial), arm)
@@ -88,8 +95,9 @@ class Rehearsal:
         usage = self.usage(self.all_get(arm)).sum(axis=0)
         return float(np.min(self.limits[usage > 0] / usage[usage > 0], initial=1))
 
-    def evidence(self, chosen: np.ndarray, share: float = 1) -> Evidence:
+    def evidence(self, chosen: np.ndarray, share: float = 1, in_outcomes: bool = False) -> Evidence:
         """For giving a random `share` of the rows their `chosen` message."""
+        values = self.policy.sign * self.policy.with_control(self.scores.values) if in_outcomes else self._net
         noise = pick(self._noise, chosen)
         weight = list_weights(self.trial, noise)
         # Rows whose wave tested their message stand in for those whose wave did not.
@@ -98,7 +106,7 @@ class Rehearsal:
             if tested := weight[given] @ ~np.isnan(noise[given]):
                 weight[given] *= ~np.isnan(noise[given]) * weight[given].sum() / tested
         weight /= weight.mean() or 1
-        gains = share * np.nan_to_num(pick(self._net, chosen))
+        gains = share * np.nan_to_num(pick(values, chosen))
         gain = float(np.mean(weight * gains))
         influence = weight * (gains - gain)
         # A small arm that happens to have few outcomes also shows little variance, which would make
@@ -106,6 +114,12 @@ class Rehearsal:
         null_error = share * math.sqrt(weight**2 @ (pick(self._null_variance, chosen) * (noise > 0))) / len(gains)
         error = max(standard_error(influence, self.trial.unit), null_error)
         return Evidence(interval(gain, influence, self.trial.unit), error, influence)
+
+    def gain_ranking(self, predicted: np.ndarray) -> Ranking:
+        """By what the best message other than control is expected to gain, after its cost."""
+        others = slice(1 - len(self.trial.arms), None)
+        expected = self.policy.net(predicted, self._decider)
+        return Ranking.by_best_arm(expected[:, others], self.scores, self.trial, effects=self._net[:, others])
 
     def advantage(self, one: Evidence, other: Evidence) -> Interval:
         return interval(one.gain.estimate - other.gain.estimate, one.influence - other.influence, self.trial.unit)
@@ -176,8 +190,9 @@ def _judge_messages(
     """Something goes out either way, so the best single message needs no proof. Choosing per person does."""
     in_use = np.flatnonzero(test.policy.limits[2:] > 0).tolist() or [CONTROL]
     to_all = {arm: whole.evidence(whole.all_get(arm)) for arm in in_use}
-    single, reach = max(to_all, key=lambda arm: to_all[arm].gain.estimate), test.reach(predicted)
-    targeted, everyone = (test.evidence(test.by_model(predicted, only), reach) for only in (None, single))
+    single = max(to_all, key=lambda arm: to_all[arm].gain.estimate)
+    share = test.reach(predicted, single)
+    targeted, everyone = (test.evidence(test.by_model(predicted, only), share) for only in (None, single))
     advantage = test.advantage(targeted, everyone)
     pays = advantage.estimate > 0 and _targeting_pays(advantage, qini)
     alternatives = {"list": (targeted if pays else everyone).gain, "everyone": everyone.gain}

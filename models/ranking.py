@@ -32,25 +32,30 @@ class Decile:
 class Ranking:
     """Rows in order of `score`, judged by their `effect` scores. Tied rows share their places."""
 
-    def __init__(self, score: np.ndarray, effect: np.ndarray, unit: np.ndarray) -> None:
-        self.score, self.effect, self.unit = score, effect, unit
+    def __init__(self, score: np.ndarray, effect: np.ndarray, unit: np.ndarray, rows: np.ndarray | None = None) -> None:
+        """`rows` marks these among all of a trial's."""
+        self.score, self.effect, self.unit, self.rows = score, effect, unit, rows
         _, self._tie, ties = np.unique(-score, return_inverse=True, return_counts=True)
         self._tied = ties[self._tie]
         self._ahead = (np.cumsum(ties) - ties)[self._tie]
 
     @classmethod
-    def by_best_arm(cls, uplift: np.ndarray, scores: EffectScores, trial: Trial, sign: int = 1) -> "Ranking":
+    def by_best_arm(
+        cls, uplift: np.ndarray, scores: EffectScores, trial: Trial, sign: int = 1, effects: np.ndarray | None = None
+    ) -> "Ranking":
         """Rank rows by the best message that their wave tested, and judge them by that message's effect.
 
-        With a `sign` of -1, fewer outcomes count as the gain.
+        With a `sign` of -1, fewer outcomes count as the gain. `effects` may put the scores in other units.
         """
-        effects = scores.values
+        effects = scores.values if effects is None else effects
         best = np.arange(len(trial)), np.where(np.isnan(effects), -np.inf, sign * uplift).argmax(axis=1)
         tested = ~np.isnan(effects[best])
         weight, effect = list_weights(trial, np.nan_to_num(scores.noise[best]))[tested], sign * effects[best][tested]
         # Scaling each row's distance from the mean weighs it, and leaves every share of the ranking a share of rows.
         mean = np.average(effect, weights=weight)
-        return cls(sign * uplift[best][tested], mean + weight / weight.mean() * (effect - mean), trial.unit[tested])
+        return cls(
+            sign * uplift[best][tested], mean + weight / weight.mean() * (effect - mean), trial.unit[tested], tested
+        )
 
     def qini(self) -> Interval:
         """The mean of q x TOC(q), which is the covariance of rank and effect."""

@@ -1,54 +1,47 @@
-"""Message against message, where everybody gets one.
+"""Message against message. Everybody gets their best one, and limits on the whole list shorten it at random.
 
-That is the usual allocation in other words: all get a base message, and the others are upgrades of it.
+Chance decides because, with no untreated arm, nothing shows who gains from contact as such.
 """
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 
 import numpy as np
 
+from liftline.models.draws import Design, design_list
 from liftline.models.policy import BUDGET, TARGETS, Options
 
 
-@dataclass(frozen=True)
-class Upgrades:
-    order: np.ndarray
-    """The base, then the other messages."""
-    options: Options
-    limits: np.ndarray
-    """What is left once everybody has the base."""
-
-    @classmethod
-    def of(cls, options: Options, limits: np.ndarray, only: int | None = None) -> "Upgrades":
-        """With `only`, that message goes to as many as the limits allow."""
-        base, _ = widest_reach(options, limits)
-        others = np.delete(np.arange(options.net.shape[1]), base)
-        # A saving on one person is not spent on another, so the budget holds whoever is drawn.
-        extra = (options.cost[:, others] - options.cost[:, [base]]).clip(0)
-        upgrades = Options(options.net[:, others] - options.net[:, [base]], extra, options.rows)
-        if only == base:
-            upgrades = replace(upgrades, net=np.full(extra.shape, -1.0))
-        elif only is not None:
-            upgrades = upgrades.only(others.tolist().index(only))
-        left = max(limits[BUDGET] - options.cost[:, base].sum(), 0)
-        return cls(np.r_[base, others], upgrades, np.r_[left, np.inf, limits[2:][others]])
-
-    def messages(self, chosen: np.ndarray) -> np.ndarray:
-        return self.order[chosen + 1]
+def one_for_everybody(options: Options, only: int | None = None) -> Options:
+    """Any message beats none, so a full cap passes people on to their next best. `only` is everybody's first choice."""
+    step = (np.ptp(options.net) or 1) * options.rows[:, None]
+    messages = np.arange(options.net.shape[1])
+    return replace(options, net=options.net + step * (4 * len(messages) + 2 * (messages == only)))
 
 
-def widest_reach(options: Options, limits: np.ndarray) -> tuple[int, float]:
-    """The message that the limits let the most people have, the cheapest of equals, and their share."""
-    cost, rows = options.cost.sum(axis=0), options.rows.sum()
-    affordable = np.divide(limits[BUDGET], cost, out=np.ones(len(cost)), where=cost > 0)
-    reach = np.minimum(affordable, np.minimum(limits[TARGETS], limits[2:]) / rows).clip(max=1)
-    base = int(np.lexsort((cost, -reach))[0])
-    return base, float(reach[base])
+def caps_only(limits: np.ndarray) -> np.ndarray:
+    return np.r_[np.inf, np.inf, limits[2:]]
 
 
-def within_reach(options: Options, limits: np.ndarray, draw: np.ndarray) -> np.ndarray:
-    """The units that get a message. They are drawn at random: nothing shows who gains from contact as such."""
-    order, reached = np.argsort(draw, kind="stable"), np.zeros(len(draw), bool)
-    everybody_gets_base = np.full(len(draw), widest_reach(options, limits)[0])
-    reached[order] = (options.usage(everybody_gets_base)[order].cumsum(axis=0) <= limits * (1 + 1e-10)).all(axis=1)
-    return reached
+def reach(limits: np.ndarray, rows: float, cost: float) -> float:
+    """The share of a list of that size and cost which the limits allow."""
+    return float(min(1, limits[TARGETS] / rows, limits[2:].sum() / rows, limits[BUDGET] / cost if cost else 1))
+
+
+def design_versus(
+    options: Options, limits: np.ndarray, swapped: float, ties: np.ndarray, draw: np.ndarray
+) -> tuple[np.ndarray, Design | None]:
+    """The units within reach, and their design, in which a share `swapped` get another message than planned."""
+    in_use, order = np.count_nonzero(limits[2:]), np.argsort(draw, kind="stable")
+    budget = float(limits[BUDGET])
+    rate = min(swapped * in_use / max(in_use - 1, 1), 1)
+    size = int(np.count_nonzero(options.rows[order].cumsum() <= min(limits[TARGETS], limits[2:].sum())))
+    while size:
+        units = np.sort(order[:size])
+        part = Options(options.net[units], options.cost[units], options.rows[units])
+        design = design_list(part, caps_only(limits), 0, 0, ties[units], rate)
+        spend: float = design.usage(part)[BUDGET]
+        if spend <= budget * (1 + 1e-10):
+            return units, design
+        size = min(size - 1, math.floor(size * budget / spend + 1e-6))
+    return order[:0], None

@@ -19,6 +19,7 @@ from liftline.pipelines.config.sources import People
 from liftline.pipelines.database import Connection, connect
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import replacing
+from liftline.pipelines.forgotten import find_forgotten
 from liftline.pipelines.opt_outs import read_ids, suppressed_among
 from liftline.pipelines.sources import casts, loading
 from liftline.pipelines.wording import choices
@@ -104,6 +105,9 @@ def _read_people(con: Connection, request: Request) -> tuple[pd.DataFrame, dict[
     columns = {f"given_{number}": column.name for number, column in enumerate(source.files[0].columns.values())}
     source.fields |= {key: loading.Field(name, "the first file", casts.text) for key, name in columns.items()}
     source.load("people")
+    for state in Path().glob("out/*/state"):
+        find_forgotten(con, state.parent, ["people"])
+        con.execute("delete from people where person_id in (from forgotten)")
     people = con.execute("select distinct * from people order by person_id").df().astype(str)
     if len(clashes := people["person_id"][people["person_id"].duplicated()]):
         raise InputError(

@@ -6,11 +6,10 @@ import pyarrow.parquet as pq
 
 from liftline.models.draws import Design, design_list, design_test
 from liftline.models.effects import uplift_of
-from liftline.models.policy import Options, pick
+from liftline.models.policy import NO_CONTACT, Options, pick
 from liftline.models.sampling import uniform_draw
 from liftline.models.segments import segments
-from liftline.models.trial import CONTROL
-from liftline.models.versus import Upgrades, within_reach
+from liftline.models.versus import design_versus, one_for_everybody
 from liftline.pipelines.policy import policy_of
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import Run
@@ -23,21 +22,31 @@ def draw_assignments(run: Run, audience: pd.DataFrame) -> pd.DataFrame | None:
     if people.empty:
         return None
     unit, units = pd.factorize(people["unit"])
-    options = policy.options(predicted, unit)
-    design, order = _design(record, options, _hashed(record, units, "ties"))
-    slot, explored = (each[unit] for each in design.draw(_hashed(record, units, "list")))
-    stratum = design.stratum[unit]
-    # As places in record.arms, and then among the messages, where not being contacted is -1.
-    arm, planned = order[slot + 1], order[design.planned[stratum] + 1]
-    chances, unsent = design.chances[stratum][:, np.argsort(order)], len(record.arms) - len(record.messages)
-    contacted, intended = arm >= unsent, np.where(arm >= unsent, arm, planned) - unsent
+    reached, design = _design(record, policy.options(predicted, unit), units)
+    if design is None:
+        return None
+    slot, explored = design.draw(_hashed(record, units[reached], "list"))
+    # Where everybody gets a message, those for whom the caps left none are no part of the experiment.
+    placed = (design.planned[design.stratum] != NO_CONTACT) | (not record.control_is_message)
+    kept = np.isin(unit, reached[placed])
+    if record.control_is_message:
+        record.counts["beyond_the_limits"] = int((~kept).sum())
+    place = np.searchsorted(reached, unit[kept])
+    people, predicted, unit = people[kept].reset_index(drop=True), predicted[kept], pd.factorize(unit[kept])[0]
+    message, explored, stratum = slot[place], explored[place], design.stratum[place]
+    planned, chances, contacted = (
+        design.planned[stratum],
+        design.chances[stratum, -len(record.arms) :],
+        message != NO_CONTACT,
+    )
+    arm, intended = message + len(record.arms) - len(record.messages), np.where(contacted, message, planned)
     # Households of different sizes are drawn apart, but can be compared together if they had the same arms on offer.
     offer = np.unique(np.column_stack([design.planned, design.chances > 0]), axis=0, return_inverse=True)[1]
 
     people["listed_as"] = (
         people.groupby(unit)["person_id"].transform("first") if policy.one_per_household else people["person_id"]
     )
-    net = options.net[unit] if policy.one_per_household else policy.net(predicted, unit)
+    net = policy.options(predicted, unit).net[unit] if policy.one_per_household else policy.net(predicted, unit)
     gain, segment = pick(net, intended), segments(predicted, record.sign, record.binary_outcome)
     if record.control_is_message:
         gain -= np.where(np.arange(net.shape[1]) == arm[:, None], -np.inf, net).max(axis=1)
@@ -49,10 +58,10 @@ def draw_assignments(run: Run, audience: pd.DataFrame) -> pd.DataFrame | None:
     rank = pd.Series(np.arange(1, len(rows) + 1), rows[np.argsort(-gain[rows], kind="stable")], dtype="Int64")
     return people.assign(
         arm=np.array(record.arms)[arm],
-        reason=np.select([explored, contacted, planned != CONTROL], ["explore", "model", "holdout"], "not targeted"),
+        reason=np.select([explored, contacted, planned != NO_CONTACT], ["explore", "model", "holdout"], "not targeted"),
         rank=rank,
         uplift=pick(policy.with_control(uplift_of(predicted)), intended),
-        cost=pick(policy.cost(predicted.clip(0), unit), arm - unsent),
+        cost=pick(policy.cost(predicted.clip(0), unit), message),
         segment=segment,
         stratum=offer[stratum],
         probability=chances[np.arange(len(arm)), arm],
@@ -64,25 +73,20 @@ def _candidates(run: Run, audience: pd.DataFrame) -> tuple[pd.DataFrame, np.ndar
     """The people to decide about, and their outcome under each arm."""
     scores = pq.ParquetFile(run.dir / "scores.parquet").read(["uplift", "baseline"]).to_pandas()
     uplift, baseline = (scores[name].to_numpy().reshape(len(audience), -1) for name in ("uplift", "baseline"))
-    predicted, kept = np.column_stack([baseline[:, 0], baseline + uplift]), audience["eligible"].to_numpy().copy()
-    if run.record.control_is_message and kept.any():
-        policy, (unit, units) = policy_of(run.record), pd.factorize(audience["unit"][kept])
-        options = policy.options(predicted[kept], unit)
-        kept[kept] = within_reach(options, policy.plannable, _hashed(run.record, units, "reach"))[unit]
-        run.record.counts["beyond_the_limits"] = len(unit) - int(kept.sum())
-    return audience.loc[kept, ["person_id", "unit"]].reset_index(drop=True), predicted[kept]
+    predicted = np.column_stack([baseline[:, 0], baseline + uplift])[audience["eligible"]]
+    return audience.loc[audience["eligible"], ["person_id", "unit"]], predicted
 
 
-def _design(record: RunRecord, options: Options, ties: np.ndarray) -> tuple[Design, np.ndarray]:
-    """With the place in record.arms of each of its arms."""
-    limits, settings, order = policy_of(record).plannable, record.policy, np.arange(len(record.arms))
+def _design(record: RunRecord, options: Options, units: pd.Index) -> tuple[np.ndarray, Design | None]:
+    """The units that it covers, in order, and the design."""
+    limits, settings, everybody = policy_of(record).plannable, record.policy, np.arange(len(units))
     if record.rule == "test":
-        return design_test(options, limits, settings.test_if_held or 0), order
+        return everybody, design_test(options, limits, settings.test_if_held or 0)
+    ties, only = _hashed(record, units, "ties"), record.arm_for_everyone
     if record.control_is_message:
-        upgrades = Upgrades.of(options, limits, record.arm_for_everyone)
-        swapped = settings.holdout
-        return design_list(upgrades.options, upgrades.limits, swapped, 0, ties, rate=swapped), upgrades.order
-    return design_list(options.only(record.arm_for_everyone), limits, settings.holdout, settings.explore, ties), order
+        draw = _hashed(record, units, "reach")
+        return design_versus(one_for_everybody(options, only), limits, settings.holdout, ties, draw)
+    return everybody, design_list(options.only(only), limits, settings.holdout, settings.explore, ties)
 
 
 def _hashed(record: RunRecord, units: pd.Index, purpose: str) -> np.ndarray:

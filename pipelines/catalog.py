@@ -1,8 +1,10 @@
 """What each feature column is."""
 
+import glob
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.wording import choices
@@ -35,17 +37,25 @@ def column_key(name: str) -> str:
     return name.strip().casefold()
 
 
+def is_named(name: str, patterns: Iterable[str]) -> bool:
+    """In a pattern, * stands for any text."""
+    key = column_key(name)
+    return any(
+        fnmatchcase(key, "*".join(map(glob.escape, pattern.split("*")))) if "*" in pattern else key == pattern
+        for pattern in map(column_key, patterns)
+    )
+
+
 def without(catalog: list[Feature], names: list[str], setting: str, also_known: Sequence[str] = ()) -> list[int]:
     """The places of the features that `names` does not name, by their own name or their origin."""
-    known = [*also_known, *(name for feature in catalog for name in (feature.origin, feature.name))]
-    known_keys, named = set(map(column_key, known)), set(map(column_key, names))
+    known = dict.fromkeys([*also_known, *(name for feature in catalog for name in (feature.origin, feature.name))])
     for name in names:
         # A misspelt exclusion would leave a leak or a contact detail in the model.
-        if column_key(name) not in known_keys:
-            offer = choices(name, dict.fromkeys(known))
+        if not any(is_named(each, [name]) for each in known):
+            offer = choices(name, known)
             raise InputError(f"features.{setting} names '{name}', which is no column, event type or feature. {offer}")
     return [
         index
         for index, feature in enumerate(catalog)
-        if named.isdisjoint((column_key(feature.origin), column_key(feature.name)))
+        if not (is_named(feature.origin, names) or is_named(feature.name, names))
     ]

@@ -40,8 +40,8 @@ def forget(out: Path, ids: Iterable[str]) -> Erasure:
     for folder in sorted(out.glob("runs/[!.]*")):
         with run_lock(folder):
             _from_run(erasure, folder)
-    with locked_latest(out) as live:
-        erasure.on_latest_list = _listed(erasure, out / "latest" / "targets.csv") if live else set()
+    with locked_latest(out):
+        erasure.on_latest_list = _in_the_crm(erasure, out / "latest")
         for parent in (out / "lists", ledger_folder(out), out / "state" / "models"):
             remove_partial(parent)
         for folder in [*out.glob("lists/*"), *ledger_folder(out).glob("*")]:
@@ -84,7 +84,7 @@ def _from_folder(erasure: Erasure, folder: Path) -> None:
 
 def _from_crm(erasure: Erasure, folder: Path) -> None:
     """A vendor's file has addresses and no ids. A row of unknown owner goes too, if it could be theirs."""
-    concerned = _listed(erasure, folder / "targets.csv") | _listed(erasure, folder / "removals.csv")
+    concerned = _in_the_crm(erasure, folder)
     for path in sorted(folder.glob("crm/*/*/*.csv")):
         header, *lines = path.read_bytes().splitlines(keepends=True)
         people = people_of(folder, str(path.relative_to(folder)), len(lines))
@@ -113,7 +113,9 @@ def _restate(erasure: Erasure, folder: Path) -> None:
                 rows = pq.ParquetFile(path).metadata.num_rows if path.suffix == ".parquet" else len(read_cells(path))
                 file |= {"rows": rows, "bytes": path.stat().st_size, "sha256": digest}
         targets = next(file for file in manifest["files"] if file["path"] == "targets.csv")
-        record.targets, record.targets_sha256 = targets["rows"], targets["sha256"]
+        if record.targets_sha256 != targets["sha256"]:
+            record.targets, record.targets_sha256 = targets["rows"], targets["sha256"]
+            record.targets_by_arm = read_cells(folder / "targets.csv")["arm"].value_counts().to_dict()
         write_text(folder / "manifest.json", json.dumps(manifest | {"targets": record.targets}, indent=2) + "\n")
     if record.to_json() != before:
         if (folder / "report.html").exists():
@@ -144,6 +146,11 @@ def _filter_parquet(erasure: Erasure, path: Path) -> None:
 
 def _as_cells(erasure: Erasure) -> pd.Series:
     return as_text(pd.Series(sorted(erasure.ids), sorted(erasure.ids), dtype=str))
+
+
+def _in_the_crm(erasure: Erasure, folder: Path) -> set[str]:
+    """Those whom a list adds, or has yet to take off."""
+    return _listed(erasure, folder / "targets.csv") | _listed(erasure, folder / "removals.csv")
 
 
 def _listed(erasure: Erasure, path: Path) -> set[str]:

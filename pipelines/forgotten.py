@@ -29,7 +29,7 @@ def remember_as_forgotten(out: Path, ids: Iterable[str]) -> None:
 def find_forgotten(con: Connection, out: Path, tables: Iterable[str]) -> int:
     """Leaves those whom `tables` hold in the table `forgotten`, and counts them."""
     stored = _read(out)
-    con.execute("create temp table forgotten (person_id text)")
+    con.execute("create or replace temp table forgotten (person_id text)")
     if stored["hashes"]:
         people = " union all ".join(f"select person_id from {table}" for table in tables)
         con.execute(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftline.models.gate import NothingToCompare, Rehearsal
+from liftline.models.learners import LEARNERS
 from liftline.pipelines.dataset import Dataset, read_catalog, read_features
 from liftline.pipelines.learning import stored_model
 from liftline.pipelines.ledger import earlier_entries, outcome_settings
@@ -15,6 +16,7 @@ from liftline.pipelines.run import Run
 @dataclass(frozen=True)
 class Incumbent:
     name: str
+    learner: str
     unseen: np.ndarray
     """The tested rows of waves that it has not learnt from."""
     predicted: np.ndarray
@@ -50,4 +52,5 @@ def find_incumbent(run: Run, data: Dataset, tested: np.ndarray, retrained: np.nd
     of_old, of_new = (test.evidence(test.by_model(each)) for each in (old, new))
     # An error of 0 means that the wave did not test that model's list.
     clearly_better = bool(of_old.error and of_new.error and test.advantage(of_old, of_new).low > 0)
-    return Incumbent(entry.model, unseen, predicted, clearly_better)
+    learner = next(name for name, kind in LEARNERS.items() if kind is type(model))
+    return Incumbent(entry.model, learner, unseen, predicted, clearly_better)

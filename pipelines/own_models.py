@@ -3,11 +3,13 @@
 They may read only the models in dbt_project/offered, which hold nothing from after a snapshot.
 """
 
+import json
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from liftline.pipelines.database import Connection, first_row, identifier
+from liftline.pipelines.database import Connection, connect, first_row, identifier, literal
 from liftline.pipelines.dbt import PROJECT, DbtFailed, parse_project, run_dbt
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.run import Run
@@ -46,24 +48,52 @@ def build_own_models(run: Run, warehouse: Path) -> list[str]:
                 key: node for key, node in manifest.nodes.items() if node.fqn[1] == "own" and key.startswith("model.")
             }
             read = {key for node in models.values() for key in node.depends_on.nodes}
-            if barred := sorted(key.split(".")[-1] for key in read - set(models) if key.split(".")[-1] not in OFFERED):
-                raise InputError(
-                    f"features.models reads {listing(barred)}, which may hold what happened after an exposure. "
-                    f"Refer to {listing(OFFERED)}."
-                )
+            _refuse_reading({key.split(".")[-1] for key in read - set(models)} - set(OFFERED))
+            final = [node for key, node in models.items() if key not in read]
+            for node in models.values():
+                if node.config.schema or node.config.database or (node in final and node.is_ephemeral):
+                    raise InputError(f"The model '{node.name}' must be a table or view in the default schema.")
             command = ["build", "--select", "path:models/offered", "path:models/own"]
-            run_dbt(command, warehouse, run.dir / "logs", project, manifest)
+            results = run_dbt(command, warehouse, run.dir / "logs", project, manifest)
         except DbtFailed as error:
             raise InputError(f"A model of features.models failed. Correct it: {error}") from error
     if not models:
         raise InputError("features.models names no .sql file. Name the files, or a pattern such as features/*.sql.")
-    return sorted(node.alias for key, node in models.items() if key not in read)
+    allowed = {*OFFERED, *(node.alias.lower() for node in models.values())}
+    for result in results:
+        if result.node.unique_id in models:
+            _refuse_reading(_tables_in(result.node.compiled_code) - allowed)
+    return sorted(node.alias for node in final)
+
+
+def _refuse_reading(tables: set[str]) -> None:
+    if tables:
+        raise InputError(
+            f"features.models reads {listing(sorted(tables))}, which may hold what happened after an exposure. "
+            f"Refer to {listing(OFFERED)}."
+        )
+
+
+def _tables_in(sql: str) -> set[str]:
+    """Also those that are named outright, which dbt does not see."""
+    tables: set[str] = set()
+    own_names: set[str] = set()
+
+    def note(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("type") == "BASE_TABLE":
+            tables.add(f"{'raw.' * (node['schema_name'].lower() == 'raw')}{node['table_name'].lower()}")
+        own_names.update(entry["key"].lower() for entry in node.get("cte_map", {}).get("map", ()))
+        return node
+
+    with connect() as con:
+        json.loads(first_row(con, f"select json_serialize_sql({literal(sql)})")[0], object_hook=note)
+    return tables - own_names
 
 
 def own_columns(con: Connection, table: str) -> list[str]:
     columns = {name: type for name, type, *_ in con.execute(f"describe {identifier(table)}").fetchall()}
-    if not columns.pop("snapshot_id", None):
-        raise InputError(f"The model '{table}' has no column snapshot_id. Select it, and group by it.")
+    if columns.pop("snapshot_id", None) != "BIGINT":
+        raise InputError(f"The model '{table}' lacks the column snapshot_id. Select it unchanged, and group by it.")
     if first_row(con, f"select count(snapshot_id) > count(distinct snapshot_id) from {identifier(table)}")[0]:
         raise InputError(f"The model '{table}' has several rows for one snapshot_id. Group by it alone.")
     for name, type in columns.items():

@@ -127,6 +127,11 @@ class RunRecord(BaseModel):
     """The name of this run's list."""
     spend: float | None = None
     ledger_entry: str | None = None
+    targets_by_arm: dict[str, int] = {}
+    expected_outcomes: Interval | None = None
+    """What sending this list should add, or with the goal of fewer, avoid."""
+    expected_profit: Interval | None = None
+    chance_by_luck: float | None = None
     targets: int = 0
     targets_sha256: str | None = None
     model: str | None = None
@@ -163,7 +168,8 @@ class RunRecord(BaseModel):
 
     def forget_list(self) -> None:
         self.targets, self.targets_sha256, self.valid_until = 0, None, None
-        self.spend = self.ledger_entry = None
+        self.spend = self.ledger_entry = self.expected_outcomes = self.expected_profit = None
+        self.targets_by_arm = {}
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"

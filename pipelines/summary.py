@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from liftline.models.estimate import Interval
+from liftline.pipelines.decision import decision, headline
 from liftline.pipelines.record import Account, RunRecord
 from liftline.pipelines.run import Run
 from liftline.pipelines.wording import figure, listing, moment, total, with_range
@@ -20,31 +21,46 @@ ASSUMPTION = (
 )
 
 
-def headline(record: RunRecord) -> str:
-    audience = f"{record.counts.get('audience', 0):,} people"
-    people = f"{record.targets:,} " + ("households, from " if record.policy.unit == "household" else "of ") + audience
-    people += " at random, as a test" if record.rule == "test" else ""
-    return {
-        "published": f"Published: contact {people}",
-        "backfill": f"Backfill, not published: a list of {people}",
-        "draft": f"Draft, not published: a list of {people}",
-        "awaiting_approval": f"Waiting for approval: contact {people}",
-        "checked": "Checked: ready to run",
-    }.get(record.status, f"{record.status.capitalize()}: nothing was published")
+# What was left out of the data, by the start of its name in the record's counts.
+SET_ASIDE = {
+    "repeated_rows_in_": "repeated rows of sources.{} count once",
+    "unknown_ids_in_": "ids of sources.{} match nobody",
+    "rows_with_a_blank_arm": "rows have a blank arm, and are compared with nothing",
+    "exposures_of_unknown_people": "exposures are of people who are not in sources.people, and have blank columns",
+    "events_with_no_id": "events have no id",
+    "held_out_but_sent": "held-out people were sent something, and count as held out",
+    "repeated_exposures": "repeated exposures are no new draw: each person's first one counts",
+}
+
+
+def set_aside(record: RunRecord) -> list[str]:
+    return [
+        f"{count:,} {words.format(name.removeprefix(start))}."
+        for start, words in SET_ASIDE.items()
+        for name, count in record.counts.items()
+        if count and name.startswith(start)
+    ]
 
 
 def findings(record: RunRecord) -> list[str]:
     """What a person should know before acting on the run, most important first."""
-    lines = [headline(record), record.reason]
+    lines = [headline(record), *decision(record)]
     if record.status in ("rejected", "failed"):
         return lines
     lines += [] if record.randomised else [ASSUMPTION]
-    lines += [*record.notes, *(f"Left out: {sentence}" for sentence in record.arms_left_out.values())]
-    lines += [f"Wave '{wave.wave}' is left out. {wave.note}" for wave in record.waves if not wave.used]
+    lines += [
+        *record.notes,
+        *set_aside(record),
+        *(f"Left out: {sentence}" for sentence in record.arms_left_out.values()),
+    ]
+    left_out: dict[str, list[str]] = {}
+    for wave in record.waves:
+        left_out.setdefault(wave.note, []).extend([] if wave.used else [wave.wave])
+    lines += [f"Wave {listing(waves, 3)} is left out. {note}" for note, waves in left_out.items() if waves]
     lines += _effects(record.effects, record.binary_outcome)
     for name, part in record.outcomes.items():
         lines += _effects(part.effects, part.binary, f" on {name} alone")
-    if record.qini:
+    if record.qini and record.qini != Interval(0, 0, 0):
         proven = "proven" if record.ranking_proven else "worse than chance" if record.qini.high < 0 else "not proven"
         lines.append(
             f"Qini of {record.learner}: {with_range(record.qini, record.binary_outcome)}, so the ranking is {proven}"

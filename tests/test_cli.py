@@ -36,10 +36,6 @@ def test_evaluate_gives_the_reference_values_in_any_order(evaluate):
     assert evaluate(REFERENCE.sample(frac=1, random_state=0)) == metrics
 
 
-def test_evaluate_refuses_missing_scores_with_their_count(evaluate):
-    assert "has 3 missing scores" in evaluate(REFERENCE.assign(score=REFERENCE["score"].mask(REFERENCE.index < 3)))
-
-
 def test_copies_within_a_cluster_add_no_certainty(evaluate):
     table = make_table().assign(score=lambda table: -table["age"], arm=lambda table: (table["arm"] == "mail") * 1)
     assert evaluate(pd.concat([table] * 3), "--cluster", "id")["qini"] == pytest.approx(

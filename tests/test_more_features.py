@@ -95,6 +95,10 @@ def test_own_models_add_features_as_of_the_exposure(run, pairs):
     [
         ("select exposure_id as snapshot_id, outcome from {{ ref('int_labels') }}", "reads 'int_labels'"),
         ("select snapshot_id, nonsense from {{ ref('snapshots') }}", "nonsense"),
+        (
+            "with a as (from {{ ref('snapshots') }}) select snapshot_id, 1 from a join raw.events on true limit 1",
+            "reads 'raw.events'",
+        ),
         (BASKETS, "several rows for one snapshot_id"),
     ],
 )

@@ -1,5 +1,7 @@
 """Surveys, elections and joined tables."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +60,15 @@ def test_movement_is_from_the_last_answer_before_to_the_first_within_the_window(
 def test_the_earlier_answer_is_a_feature_once_the_audience_has_one(tmp_path):
     rows = training(run_to("build", surveyed(tmp_path, ANSWERS + "g,2026-02-01,Support,No\nh,2026-02-01,Support,No\n")))
     assert rows[["outcome", "earlier_answer"]].to_numpy().tolist() == [[1, 1], [0, 3], [0, 2]]
+
+
+def test_a_source_with_dates_only_moves_no_answer_across_the_send(tmp_path):
+    answers = "id,at,q,said\na,2026-03-01 08:00,Support,No\na,2026-03-02 10:00,Support,Yes\n"
+    settings = json.loads(surveyed(tmp_path, answers, measure="distance").read_text())
+    (tmp_path / "gifts.csv").write_text("id,on\na,2026-02-20\na,2026-03-01\n")
+    settings["sources"]["events"] = {"path": "gifts.csv", "id": "id", "time": "on", "event": "gift"}
+    rows = training(run_to("build", write_campaign(tmp_path, **settings)))
+    assert rows[["outcome", "gift_count_30d"]].to_numpy().tolist() == [[2, 1]]
 
 
 def test_an_answer_off_the_scale_is_named(tmp_path):

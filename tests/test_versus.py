@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from liftline.models.draws import design_list
 from liftline.models.policy import Options
-from liftline.models.versus import Upgrades, within_reach
+from liftline.models.versus import design_versus, one_for_everybody
 from liftline.pipelines.published import load_model
 from liftline.pipelines.runner import run_campaign
 from tests.campaigns import END, logs_campaign, make_logs, make_table, run_to, table_campaign, targets, training
@@ -64,10 +63,18 @@ def test_whoever_is_drawn_the_limits_hold(seed, messages, budget_per_unit, swapp
     options = Options(random.normal(size=(units, messages)), np.outer(rows, random.choice([0.5, 1, 2], messages)), rows)
     caps = random.choice([0, 30, np.inf, np.inf], 1 + messages)
     limits = np.r_[budget_per_unit * units, caps]
-    reached = within_reach(options, limits, random.random(units))
-    if reached.any():
-        options = Options(options.net[reached], options.cost[reached], rows[reached])
-        upgrades = Upgrades.of(options, limits)
-        design = design_list(upgrades.options, upgrades.limits, swapped, 0, random.random(reached.sum()), rate=swapped)
-        chosen = upgrades.messages(design.draw(random.random(reached.sum()))[0])
-        assert (options.total_usage(chosen) <= limits * (1 + 1e-9)).all()
+    reached, design = design_versus(one_for_everybody(options), limits, swapped, *random.random((2, units)))
+    if design:
+        chosen = design.draw(random.random(len(reached)))[0]
+        usage = Options(options.net[reached], options.cost[reached], rows[reached]).total_usage(chosen)
+        assert (usage <= limits * (1 + 1e-9)).all()
+
+
+@pytest.mark.parametrize(
+    ("limits", "sent"), [([1000, np.inf, np.inf, np.inf], [200, 1804]), ([np.inf, np.inf, 1600, 1600], [1400, 1600])]
+)
+def test_a_tight_budget_still_sends_the_winner_and_a_full_cap_passes_people_on(limits, sent):
+    random = np.random.default_rng(0)
+    options = Options(np.c_[np.zeros(3000), 1 + random.random(3000)], np.tile([0.49, 0.5], (3000, 1)), np.ones(3000))
+    reached, design = design_versus(one_for_everybody(options), np.array(limits), 0.1, *random.random((2, 3000)))
+    assert np.bincount(design.draw(random.random(len(reached)))[0]) == pytest.approx(sent, abs=3)

@@ -29,6 +29,8 @@ class Experiment(Section):
     randomised: bool = True
     split: dict[str, Share] | None = None
     cluster: str | None = None
+    strata: Names = []
+    first_exposure_only: bool | None = None
     wave_every: Literal["day", "week", "month"] = "day"
     exclude_waves: Names = []
 
@@ -97,10 +99,13 @@ class Campaign(Section):
             raise ValueError("'name' names a folder and a DAG: use only letters, digits, '-', '_' and '.'.")
         if self.features.sequence and not sources.events:
             raise ValueError("features.sequence reads sources.events. Add that source.")
-        attributes = {column_key(name) for source in sources.events for name in source.attributes}
-        if both := attributes.intersection(map(column_key, self.features.sensitive)):
+        indirect = [name for source in sources.events for name in source.attributes]
+        indirect += [lookup.matches or lookup.key for lookup in sources.lookups]
+        indirect += [*(sources.votes.elections if sources.votes else ()), self.experiment.cluster or ""]
+        if both := set(map(column_key, indirect)).intersection(map(column_key, self.features.sensitive)):
             raise ValueError(
-                f"'{min(both)}' is sensitive, so it cannot be among the 'attributes' of events. Remove it."
+                f"'{min(both)}' is sensitive, but would be used as an event's attribute, a lookup's key, an election "
+                "or the cluster. Remove it there."
             )
         if self.experiment.cluster and not (sources.people or sources.table):
             raise ValueError("experiment.cluster names a column of sources.people. Add that source.")
@@ -122,6 +127,8 @@ class Campaign(Section):
         for kind, source in (("events", "events"), ("survey", "surveys"), ("election", "votes")):
             if getattr(outcome, kind) and not getattr(sources, source):
                 raise ValueError(f"outcome.{kind} needs sources.{source}. For a column, use outcome.column.")
+        if sources.holdout and (outcome.is_logged or self.experiment.control_is == "message"):
+            raise ValueError("sources.holdout has only ids, so control is no message, and the outcome is no column.")
         if sources.surveys and not outcome.survey:
             raise ValueError("sources.surveys needs outcome.survey, which orders its answers. Add it.")
         if sources.surveys and outcome.survey and bool(sources.surveys.question) != bool(outcome.survey.question):

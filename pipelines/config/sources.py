@@ -19,21 +19,28 @@ class Audience(Source):
 
 class Table(Audience):
     arm: str
+    blank_arm: str | None = None
     wave: str | None = None
     probability: str | None = None
 
 
 class Exposures(People):
     time: str
-    arm: str
+    arm: str | None = None
+    blank_arm: str | None = None
     wave: str | None = None
     probability: str | None = None
+
+
+class Holdout(People):
+    wave: str | None = None
 
 
 class Events(People):
     time: str
     type: str | None = None
     event: str | None = None
+    event_id: str | None = None
     value: str | None = None
     attributes: Names = []
     complete_until: str | None = None
@@ -82,6 +89,7 @@ class Truth(People):
 class Sources(Section):
     people: People | None = None
     exposures: Exposures | None = None
+    holdout: Holdout | None = None
     events: Annotated[list[Events], ONE_OR_MANY] = []
     votes: Votes | None = None
     surveys: Surveys | None = None
@@ -97,6 +105,12 @@ class Sources(Section):
             raise ValueError("give either 'exposures' (logs) or 'table' (a row per person), not both or neither.")
         if self.table and (self.people or self.events or self.votes or self.surveys):
             raise ValueError("'people' and the dated sources go with 'exposures'. With 'table', use 'audience'.")
+        if self.holdout and (not self.exposures or self.exposures.probability):
+            raise ValueError("'holdout' goes with 'exposures' that have no 'probability'. Otherwise log control rows.")
+        if self.holdout and self.holdout.wave and not self.assignments.wave:
+            raise ValueError("'holdout' has a 'wave' column, so 'exposures' needs one too. Name it.")
+        if not self.assignments.arm and not self.holdout:
+            raise ValueError("'sources.exposures.arm' is missing. Add it, or list those held out in 'holdout'.")
         if self.lookups and not (self.people or self.table):
             raise ValueError("'lookups' are joined to a column of 'people'. Add that source.")
         if self.exposures and self.audience:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from liftline.models.estimate import Interval
 from liftline.models.ids import is_among
 from liftline.models.segments import SLEEPING_DOG
 from liftline.pipelines.cells import as_text, read_cells, write_cells
@@ -61,13 +62,31 @@ def deliver(run: Run, assignments: pd.DataFrame, suppressed: pd.Series) -> None:
     kept = int(is_among(listed, before[0]).sum()) if before else 0
     record.counts |= {
         "held_out": int((assignments["reason"] == "holdout").sum()),
+        "not_targeted": int((assignments["reason"] == "not targeted").sum()),
         "explored": int((targets["reason"] == "explore").sum()),
         "do_not_contact": len(dogs),
         "also_on_last_list": kept,
         "dropped_since_last_list": len(before[0]) - kept if before else 0,
     }
+    record.targets_by_arm = targets["arm"].value_counts().to_dict()
+    _add_forecast(run, assignments["reason"].value_counts().to_dict())
     record_targeting_rates(run, assignments)
     run.write_details("list", {"segments": assignments["segment"].value_counts().to_dict(), "left_out": left_out})
+
+
+def _add_forecast(run: Run, people: dict[str, int]) -> None:
+    """Ranges are added end to end, which errs on the wide side."""
+    record, per_contact = run.record, run.details("evaluation").get("per_contact")
+
+    def total(measure: str) -> Interval:
+        ends = ("estimate", "low", "high")
+        return Interval(
+            *(sum(people.get(why, 0) * each[measure][end] for why, each in per_contact.items()) for end in ends)
+        )
+
+    if per_contact and record.rule != "test":
+        record.expected_outcomes = total("outcomes")
+        record.expected_profit = total("gain") if record.policy.value else None
 
 
 def _targets(run: Run, assignments: pd.DataFrame) -> pd.DataFrame:

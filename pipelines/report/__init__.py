@@ -7,14 +7,15 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from liftline.pipelines.catalog import Feature
+from liftline.pipelines.decision import decision, headline, rough, rough_range
 from liftline.pipelines.files import write_text
 from liftline.pipelines.record import RunRecord
-from liftline.pipelines.report.charts import curve_chart, decile_chart, lines_chart
+from liftline.pipelines.report.charts import curve_chart, decile_chart, history_chart, lines_chart, size_chart
 from liftline.pipelines.run import Run, read_details
-from liftline.pipelines.summary import ASSUMPTION, alerts, comparison_table, headline
+from liftline.pipelines.summary import ASSUMPTION, alerts, comparison_table, set_aside
 from liftline.pipelines.wording import figure, moment, total, with_range
 
-FEATURES_SHOWN = 15
+FEATURES_SHOWN = 12
 
 
 def write_report(record: RunRecord, source: Path, folder: Path) -> None:
@@ -28,23 +29,33 @@ def write_report(record: RunRecord, source: Path, folder: Path) -> None:
         "report",
         record,
         headline=headline(record),
-        alerts=alerts(record),
+        decision=decision(record),
+        notes=[*record.notes, *set_aside(record), *alerts(record)],
         evaluation=evaluation,
+        charts=_charts(record, evaluation) if evaluation else {},
+        history=history_chart(record.accounts, _scale(record)),
         the_list=details("list") if record.targets else None,
         targeting_rates=details("targeting_rates") if record.targets else None,
+        drivers=details("drivers") if evaluation else None,
         drift=_largest(details("drift") or {}) if evaluation else [],
-        charts=evaluation
-        and {
-            "qini": curve_chart(evaluation["curve"], "qini", _scale(record)),
-            "gain": curve_chart(evaluation["curve"], "gain", _scale(record)),
-            "deciles": decile_chart(evaluation["deciles"], _scale(record)),
-        },
         gaps=_largest(details("balance") or {}),
         weights={arm: _largest({f.name: w for f, w in zip(features, each, strict=True)}) for arm, each in weights},
         features=features,
         undated=sorted({feature.origin for feature in features if feature.is_undated}),
     )
     write_text(folder / "report.html", page)
+
+
+def _charts(record: RunRecord, evaluation: dict[str, Any]) -> dict[str, Any]:
+    eligible = record.counts["eligible"]
+    listed = 0 if record.control_is_message or record.policy.unit == "household" else record.targets
+    return {
+        "qini": curve_chart(evaluation["curve"], "qini", _scale(record)),
+        "deciles": decile_chart(evaluation["deciles"], _scale(record)),
+        "gain": size_chart(evaluation["gain_curve"], eligible, listed)
+        if evaluation.get("gain_curve") and eligible
+        else None,
+    }
 
 
 def write_comparison(run: Run, comparison: dict[str, Any]) -> None:
@@ -67,6 +78,8 @@ def _render(page: str, record: RunRecord, **values: Any) -> str:
     templates.filters |= {
         "count": "{:,}".format,
         "moment": moment,
+        "rough": rough,
+        "rough_range": rough_range,
         "total": lambda found: total(found) if found else "",
         "or_blank": lambda value, layout: "" if value is None else format(value, layout),
         "figure": lambda value: figure(value, binary),

@@ -1,10 +1,13 @@
 """Pixel positions for the report's charts. The template draws them as SVG."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from liftline.pipelines.record import Account
+
 LEFT, RIGHT, TOP, BOTTOM = 56, 440, 12, 220
+MOST_LABELS = 13
 SHARES = {n / 5: f"{n / 5:.0%}" for n in range(6)}
 
 
@@ -34,7 +37,7 @@ class Axis:
             "left": LEFT,
             "right": RIGHT,
             "zero": self.y(0),
-            "y_ticks": [(self.y(tick), f"{tick:,.6g}") for tick in self.ticks],
+            "y_ticks": [(self.y(tick), _short(tick)) for tick in self.ticks],
             "x_ticks": [(_x(share), label) for share, label in x_labels.items()],
         }
 
@@ -62,15 +65,43 @@ def lines_chart(curves: dict[str, list[float]], scale: float) -> dict[str, Any]:
     return axis.frame(SHARES) | {"lines": lines}
 
 
+def size_chart(curve: list[dict[str, Any]], eligible: int, listed: int) -> dict[str, Any]:
+    sizes = [(_x(share), _short(float(f"{share * eligible:.2g}"))) for share in SHARES]
+    return curve_chart(curve, "gain", eligible) | {"x_ticks": sizes, "marker": listed and _x(listed / eligible)}
+
+
 def decile_chart(deciles: list[dict[str, Any]], scale: float) -> dict[str, Any]:
-    marks = {(row["decile"] - 0.5) / 10: row["uplift"] | {"predicted": row["predicted"]} for row in deciles}
-    axis = Axis.covering([scale * value for mark in marks.values() for value in mark.values()])
-    return axis.frame({share: str(decile) for decile, share in enumerate(marks, 1)}) | {
+    marks = [(str(row["decile"]), row["uplift"] | {"predicted": row["predicted"]}) for row in deciles]
+    return _ranges_chart(marks, scale)
+
+
+def history_chart(accounts: list[Account], scale: float) -> dict[str, Any] | None:
+    """Each closed wave's effect per contact. They are numbered, because their names can be long."""
+    marks = []
+    for number, account in enumerate(accounts, 1):
+        if account.incremental_outcomes and account.contacted:
+            totals = asdict(account.incremental_outcomes)
+            totals |= {} if account.predicted_outcomes is None else {"predicted": account.predicted_outcomes}
+            marks.append((str(number), {name: total / account.contacted for name, total in totals.items()}))
+    return _ranges_chart(marks, scale) if len(marks) > 1 else None
+
+
+def _ranges_chart(marks: list[tuple[str, dict[str, float]]], scale: float) -> dict[str, Any]:
+    axis = Axis.covering([scale * value for _, mark in marks for value in mark.values()])
+    placed = {(place + 0.5) / len(marks): mark for place, mark in enumerate(marks)}
+    labelled = list(placed.items())[:: (len(marks) - 1) // MOST_LABELS + 1]
+    return axis.frame({share: label for share, (label, _) in labelled}) | {
         "marks": [
             {"x": _x(share)} | {name: axis.y(scale * value) for name, value in mark.items()}
-            for share, mark in marks.items()
-        ]
+            for share, (_, mark) in placed.items()
+        ],
+        "radius": 4 if len(marks) < 40 else 2,
     }
+
+
+def _short(value: float) -> str:
+    unit, size = next(((unit, size) for unit, size in (("M", 1e6), ("k", 1e3)) if abs(value) >= size), ("", 1))
+    return f"{value / size:.4g}{unit}"
 
 
 def _x(share: float) -> float:

@@ -39,6 +39,8 @@ def set_cutoff(con: Connection, run: Run, logs: list[OpenSource]) -> None:
             f"sources.{first_to_end.name} is stale: it ends on {moment(record.log_end)}, {lag:.1f} days before "
             "another event source. Refresh it, or if nothing happened since, say so with its 'complete_until'."
         )
+    if record.as_of - record.log_end > timedelta(days=campaign.max_staleness_days) and not record.requested_as_of:
+        record.notes.append(f"The audience's events are counted up to {moment(record.log_end)}, where their log ends.")
     anonymous = f"select count(*) from events where person_id is null and event_at < {timestamp(record.cutoff)}"
     record.counts["events_with_no_id"] = first_row(con, anonymous)[0]
 

@@ -1,10 +1,11 @@
 """The event sources, each in a table of its own, and together as `events`."""
 
 import difflib
+import re
 
 from liftline.pipelines.catalog import column_key, type_code
 from liftline.pipelines.config.sources import Events
-from liftline.pipelines.database import Connection, literal
+from liftline.pipelines.database import Connection, first_row, literal
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
@@ -20,15 +21,17 @@ def load_events(con: Connection, run: Run) -> list[OpenSource]:
     """A source's table is named as the source is."""
     logs = [_open(con, run, name, source) for name, source in numbered("events", run.campaign.sources.events)]
     con.execute(f"create table no_events ({EVENT_COLUMNS}); create table event_attributes ({ATTRIBUTE_COLUMNS})")
-    excluded = _labels(run.campaign.features.exclude)
+    excluded = _excluded_types(run)
     spelling: dict[str, str] = {}
     for log, source in zip(logs, run.campaign.sources.events, strict=True):
         log.load(log.table)
+        if source.event_id:
+            _drop_repeats(con, run, log)
         for number, attribute in enumerate(source.attributes):
             name = spelling.setdefault(column_key(attribute), attribute)
             con.execute(f"""
                 insert into event_attributes select person_id, event_at, {literal(name)}, level_{number}
-                from {log.table} where level_{number} is not null and event_type not in {excluded}""")
+                from {log.table} where level_{number} is not null and not {excluded}""")
     tables = (f"select person_id, event_at, event_type, event_value from {log.table}" for log in logs)
     con.execute(f"create view events as {' union all '.join(['from no_events', *tables])}")
     _create_outcome_events(con, run)
@@ -44,14 +47,37 @@ def _open(con: Connection, run: Run, name: str, source: Events) -> OpenSource:
         "event_type": Field(source.type, f"sources.{name}.type", casts.required(casts.folded_label), otherwise=named),
         "event_value": Field(source.value, f"sources.{name}.value", casts.money, "double"),
     }
+    if source.event_id:
+        fields["event_id"] = Field(source.event_id, f"sources.{name}.event_id", casts.text)
     for number, attribute in enumerate(source.attributes):
         fields[f"level_{number}"] = Field(attribute, f"sources.{name}.attributes", casts.folded_label)
     return OpenSource(con, run.home, name, source, fields)
 
 
-def _labels(names: list[str]) -> str:
-    listed = ", ".join(map(literal, names))
-    return f"(select {casts.label_key('name')} from unnest([{listed}]::varchar[]) as given(name))"
+def _excluded_types(run: Run) -> str:
+    """SQL for whether features.exclude names an event's type."""
+    patterns = (".*".join(map(re.escape, column_key(name).split("*"))) for name in run.campaign.features.exclude)
+    return f"regexp_full_match(event_type, {literal('|'.join(patterns))})"
+
+
+def _drop_repeats(con: Connection, run: Run, log: OpenSource) -> None:
+    """Identical rows can be real. Only an id shows that one is a copy."""
+    key = "event_id, event_type, person_id"
+    (repeats,) = first_row(
+        con, f"select count(*) - count(distinct ({key})) from {log.table} where event_id is not null"
+    )
+    run.record.counts[f"repeated_rows_in_{log.name}"] = repeats
+    if repeats:
+        con.execute(f"""
+            create or replace table {log.table} as
+            select distinct * from {log.table} where event_id is not null
+            union all from {log.table} where event_id is null""")
+        clashing = f"select event_id from {log.table} where event_id is not null group by {key} having count(*) > 1"
+        if clashes := con.execute(f"{clashing} order by 1").fetchall():
+            raise InputError(
+                f"{log.files[0].path}: {len(clashes):,} event ids, such as '{clashes[0][0]}', have several rows that "
+                "differ. Keep one row for each, or remove 'event_id' if these are lines of one order."
+            )
 
 
 def _create_outcome_events(con: Connection, run: Run) -> None:
@@ -85,7 +111,7 @@ def settle_event_types(con: Connection, run: Run) -> list[str]:
     con.execute(
         f"""create table sequence_types as
         from (select unnest(?::varchar[]) as event_type, unnest(?::integer[]) as type_code)
-        where event_type not in {_labels(run.campaign.features.exclude)}""",
+        where not {_excluded_types(run)}""",
         [in_sequences, list(map(type_code, in_sequences))],
     )
     return [f"The outcome event '{name}' never occurs in the log." for name in absent]

@@ -19,7 +19,7 @@ def unify_arms(con: Connection, table: str, column: str, control: str, setting: 
             select lower(arm) as folded, first(arm order by times desc, arm) as spelling
             from (select arm, count(*) as times from {table} group by arm) group by folded having count(*) > 1
         ) where lower(arm) = folded""")
-    arms = [arm for (arm,) in con.execute(f"select distinct arm from {table} order by arm").fetchall()]
+    arms = _arms(con, table)
     if len(arms) > MAX_ARMS:
         raise InputError(
             f"Column '{column}' has {len(arms):,} values, and the limit is {MAX_ARMS} arms. "
@@ -28,7 +28,7 @@ def unify_arms(con: Connection, table: str, column: str, control: str, setting: 
     if len(arms) == 1:
         raise InputError(
             f"Column '{column}' has only one arm, {listing(arms)}. Uplift is a comparison: include both "
-            "the people who were contacted and those who were held out."
+            "the people who were contacted and those who were held out, or list the latter in sources.holdout."
         )
     return match_label(con, control, arms, setting, "arm")
 
@@ -36,7 +36,7 @@ def unify_arms(con: Connection, table: str, column: str, control: str, setting: 
 def resolve_policy(con: Connection, run: Run, table: str, later_arms_possible: bool) -> None:
     """Put the policy in the record, with its arms spelt as in the data."""
     policy, publish = run.campaign.policy, run.campaign.publish
-    arms = [arm for (arm,) in con.execute(f"select distinct arm from {table} order by arm").fetchall()]
+    arms = _arms(con, table)
 
     def respelt(setting: str, given: dict[str, Any]) -> dict[str, Any]:
         # A backfill may end before an arm began.
@@ -70,3 +70,8 @@ def match_label(con: Connection, given: str, known: list[str], setting: str, wha
     if (label := find_label(con, given, known)) is None:
         raise InputError(f"{setting} is '{given}', but the data has no such {what}. {choices(given, known)}")
     return label
+
+
+def _arms(con: Connection, table: str) -> list[str]:
+    found = con.execute(f"select distinct arm from {table} where arm is not null order by arm").fetchall()
+    return [arm for (arm,) in found]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from liftline.pipelines.catalog import is_named
 from liftline.pipelines.config.sources import Audience, Exposures, People
 from liftline.pipelines.database import Connection, connect, first_row, literal
 from liftline.pipelines.errors import InputError
@@ -10,6 +11,8 @@ from liftline.pipelines.ledger import read_ledger
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.attributes import choose_attributes, joined_names, with_kind
+from liftline.pipelines.sources.controls import add_holdout, fill_control_times
+from liftline.pipelines.sources.draws import add_strata, count_blank_arms, keep_first_exposures, number_strata
 from liftline.pipelines.sources.labels import resolve_policy, unify_arms
 from liftline.pipelines.sources.loading import Field, OpenSource, id_field
 from liftline.pipelines.sources.lookups import add_keys, load_lookups, open_lookups
@@ -20,6 +23,8 @@ from liftline.pipelines.sources.times import local_midnight, timestamp
 from liftline.pipelines.sources.votes import election_columns
 from liftline.pipelines.wording import moment
 
+ONLY_MESSAGE = "sent"
+
 
 def load_population(con: Connection, run: Run, dates_only: bool) -> list[OpenSource]:
     """`dates_only` says that some events have no time of day."""
@@ -29,31 +34,41 @@ def load_population(con: Connection, run: Run, dates_only: bool) -> list[OpenSou
     listed = [_open_audience(con, run, audience)] if audience else []
     described = [assignments, *listed] if sources.table else listed
     reserved = [*_contact_columns(run, described), *election_columns(run, described)]
+    columns = {name for names in joined_names(described, lookups).values() for name in names.values()}
+    reserved += [name for name in columns if is_named(name, features.exclude)]
     attributes = choose_attributes(described, lookups, features, reserved)
     sensitive = add_sensitive(described, lookups, features)
     add_keys(run, lookups, described)
+    add_strata(run, assignments, described)
 
     for source in listed:
         load_with_ids(con, source)
     _load_assignments(con, run, assignments)
+    count_blank_arms(con, run, assignments)
     if sources.exposures:
-        _fill_control_times(con, run, assignments)
+        fill_control_times(con, run, assignments)
     add_ledger(con, run, assignments.table)
     later = _settle_exposures(con, run, assignments, dates_only) if sources.exposures else 0
-    columns = {name for names in joined_names(described, lookups).values() for name in names.values()}
+    holdout = add_holdout(con, run, assignments)
     columns |= {name for source in sources.events for name in source.attributes}
+    columns |= set(sources.votes.elections if sources.votes else ())
     run.write_details("ingest", {"later_exposures": later, "columns": sorted(columns)})
     control = run.campaign.experiment.control
-    run.record.control = unify_arms(con, assignments.table, sources.assignments.arm, control, "experiment.control")
+    run.record.control = unify_arms(
+        con, assignments.table, sources.assignments.arm or "arm", control, "experiment.control"
+    )
     resolve_policy(con, run, assignments.table, later > 0)
     for source in described:
         run.record.counts[f"repeated_rows_in_{source.name}"] = drop_repeats(con, source)
     load_lookups(con, run, lookups, described)
+    number_strata(con, run, assignments, described)
+    if sources.exposures:
+        keep_first_exposures(con, run)
 
     create_records(con, described, lookups, [with_kind(con, attribute, features) for attribute in attributes])
     create_exposures(con, assignments, len(run.campaign.outcome.columns))
     create_sensitive(con, sensitive, described, lookups)
-    return [assignments, *listed, *lookups]
+    return [assignments, *holdout, *listed, *lookups]
 
 
 @contextmanager
@@ -90,7 +105,7 @@ def _open_assignments(con: Connection, run: Run) -> OpenSource:
         "cluster_id": Field(None if timed else campaign.experiment.cluster, "experiment.cluster", casts.text),
         "wave": unless_in_ledger("wave", casts.label, "varchar"),
         "exposed_at": Field(getattr(source, "time", None), f"sources.{name}.time", casts.time, "timestamp"),
-        "arm": Field(source.arm, f"sources.{name}.arm", casts.required(casts.label)),
+        "arm": Field(source.arm, f"sources.{name}.arm", casts.label, otherwise=literal(ONLY_MESSAGE)),
         "probability": unless_in_ledger("probability", casts.probability, "double"),
         "outcome": Field(campaign.outcome.column, "outcome.column", casts.outcome, "double"),
     }
@@ -126,26 +141,6 @@ def load_with_ids(con: Connection, source: OpenSource) -> None:
         con.execute(f"update {source.table} set person_id = rowid + 1")
 
 
-def _fill_control_times(con: Connection, run: Run, exposures: OpenSource) -> None:
-    # Nothing is sent to a holdout, so logs often leave its time blank. Each such row borrows the
-    # time of a random send in its wave: one time for all would put the arms on different clocks.
-    con.execute(f"""
-        update given_exposures set exposed_at = times[1 + (md5_number_lower(person_id) % len(times))::bigint]
-        from (
-            select wave as sent_wave, list(exposed_at order by exposed_at) as times from given_exposures
-            where exposed_at is not null and wave in (select wave from given_exposures where exposed_at is null)
-            group by wave
-        )
-        where exposed_at is null and wave = sent_wave
-            and lower(arm) = {casts.label_key(literal(run.campaign.experiment.control))}""")
-    (blanks,) = first_row(con, "select count(*) from given_exposures where exposed_at is null")
-    if blanks:
-        raise InputError(
-            f"{exposures.files[0].path}: column '{exposures.fields['exposed_at'].column}' is blank in {blanks:,} "
-            "rows. Fill it in: only control rows of a named wave may have no time."
-        )
-
-
 def _settle_exposures(con: Connection, run: Run, exposures: OpenSource, dates_only: bool) -> int:
     """Returns the number of exposures at or after as-of, which are dropped."""
     assert run.record.as_of
@@ -164,8 +159,9 @@ def _settle_exposures(con: Connection, run: Run, exposures: OpenSource, dates_on
                 "only the sends of a published list may lack it."
             )
     if dates_only:
-        # An event of the send's own day may have come after it, so it belongs to the label.
-        con.execute(f"update given_exposures set exposed_at = {local_midnight('exposed_at')}")
+        # An event of the send's own day may have come after it, so it is no feature, and belongs to the label.
+        moved = "listed_at" if run.campaign.outcome.is_reported_apart else "exposed_at"
+        con.execute(f"update given_exposures set {moved} = {local_midnight(f'least({moved}, exposed_at)')}")
     if not first_row(con, "select count(*) from given_exposures")[0]:
         raise InputError(
             f"sources.exposures has nothing before {moment(run.record.as_of)}. Give a later as-of, or an "

@@ -68,7 +68,7 @@ def create_exposures(con: Connection, assignments: OpenSource, outcome_columns: 
         create table exposures as
         select given.person_id, record_id, wave, exposed_at, arm, probability, outcome, {", ".join(LEDGER_COLUMNS)},
             timezone('UTC', exposed_at)::date as local_date, given.rowid as source_row
-        from {assignments.table} as given left join records on {matched}""")
+        from {assignments.table} as given left join records on {matched} where arm is not null""")
     con.execute("create table logged_parts (source_row bigint, part_id integer, value double)")
     for part in range(outcome_columns):
         con.execute(f"insert into logged_parts select rowid, {part}, part_{part} from {assignments.table}")

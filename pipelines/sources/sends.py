@@ -22,8 +22,8 @@ LEDGER_COLUMNS = {
     "predicted_uplift": "double",
 }
 MIN_SHARE_OF_BATCH = 0.5
-# Where everybody gets a message, half of any fresh draw agrees with the list by chance.
-MIN_SHARE_OF_VERSUS_BATCH = 0.9
+# Where no control rows mark the user's own experiments, only a close fit tells a list from one of them.
+MIN_SHARE_WITH_NO_CONTROLS = 0.95
 # Fewer sends than this are a proof or a coincidence, and the list counts as never sent.
 MIN_SHARE_OF_LIST = 0.05
 DAYS_LATE = 28
@@ -65,7 +65,7 @@ def match_sends(con: Connection, run: Run, entries: list[Entry], before: datetim
     """Leaves the rows that belong to a list in the table `sends`."""
     versus = run.record.control_is_message
     control = "''" if versus else label_key(literal(run.campaign.experiment.control))
-    fitting = MIN_SHARE_OF_VERSUS_BATCH if versus else MIN_SHARE_OF_BATCH
+    fitting = MIN_SHARE_WITH_NO_CONTROLS if versus or run.campaign.sources.holdout else MIN_SHARE_OF_BATCH
     listed = " union all ".join(
         f"select {entry.number} as number, person_id, lower(arm) as arm from {_rows(run, entry)} where rank is not null"
         for entry in entries

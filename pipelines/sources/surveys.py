@@ -52,5 +52,8 @@ def load_answers(con: Connection, run: Run) -> list[OpenSource]:
             case when {no_time} then {local_midnight("asked_at + interval 36 hours")}
                 else asked_at + to_microseconds(1) end,
             {place}
-        from asked where {place} is not null""")
+        from asked
+        -- Where a send has only a date, an answer of that day could have come before it or after.
+        anti join exposures on asked.person_id = exposures.person_id and exposed_at = {local_midnight("asked_at")}
+        where {place} is not null""")
     return [surveys]

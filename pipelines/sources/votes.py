@@ -3,7 +3,7 @@
 import re
 from datetime import datetime, timedelta
 
-from liftline.pipelines.catalog import column_key
+from liftline.pipelines.catalog import column_key, is_named
 from liftline.pipelines.clock import parse_moment
 from liftline.pipelines.config.sources import Votes
 from liftline.pipelines.database import Connection, literal
@@ -48,12 +48,12 @@ def election_columns(run: Run, people: list[OpenSource]) -> list[str]:
     """Those to keep out of the undated features. A refreshed voter file may have gained one that has no date yet."""
     source, features = run.campaign.sources.votes, run.campaign.features
     dated = list(source.elections) if source else []
-    settled = set(map(column_key, [*dated, *features.exclude, *features.allow, *features.sensitive]))
+    settled = [*dated, *features.exclude, *features.allow, *features.sensitive]
     # By their digits and length: g2026 is like p2022, and general_2026 like primary_2022.
     patterns = {_pattern(name) for name in dated if re.search(r"\d\d", name)}
     columns = {key: name for each in people for key, name in each.columns.items()}
     included = columns if features.include is None else set(map(column_key, features.include))
-    undated = [name for key, name in columns.items() if key in included and key not in settled]
+    undated = [name for key, name in columns.items() if key in included and not is_named(name, settled)]
     if suspects := [name for name in undated if _pattern(name) in patterns]:
         raise InputError(
             f"sources.people has {listing(suspects)}, named like an election but with no date, so it may be from "
@@ -87,7 +87,9 @@ def _load_wide(con: Connection, run: Run, source: Votes) -> OpenSource:
         fields[f"voted_{number}"] = Field(column, "sources.votes.elections", cast, "double", may_be_absent=awaited)
     votes = OpenSource(con, run.home, "votes", source, {"person_id": id_field("votes", source.id)} | fields)
     votes.load(votes.table)
-    for voted, day, election in zip(fields, days, source.elections.values(), strict=True):
+    for voted, day, (column, election) in zip(fields, days, source.elections.items(), strict=True):
+        if is_named(column, run.campaign.features.exclude) and day != outcome_election(run):
+            continue
         # A column in which nobody voted is one that the file does not report yet.
         con.execute(f"""
             insert into votes

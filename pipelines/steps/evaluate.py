@@ -1,18 +1,21 @@
 """Measures the effects and the ranking, and asks the gate which list the evidence supports."""
 
 from dataclasses import asdict, astuple, replace
+from typing import Any
 
 import numpy as np
 
 from liftline.models.effects import average_effects, uplift_of
 from liftline.models.estimate import Interval
+from liftline.models.forecast import at_random, per_contact
 from liftline.models.gate import FIRST_LIST_ERROR, LATER_LIST_ERROR, NothingToCompare, Rehearsal, Verdict, judge
 from liftline.models.learners.storage import load_learner
 from liftline.models.normalised import auuc_normalised, qini_normalised
 from liftline.models.ranking import Ranking
 from liftline.models.sampling import held_out
 from liftline.models.trial import CONTROL, Trial
-from liftline.pipelines.dataset import Dataset, read_dataset, read_features, read_frame
+from liftline.pipelines.dataset import Dataset, read_catalog, read_dataset, read_features, read_frame
+from liftline.pipelines.drivers import describe_rules
 from liftline.pipelines.eligibility import screened_audience
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.explain import explain_verdict
@@ -36,14 +39,14 @@ def evaluate(run: Run) -> None:
 
     proven_before = any(entry.rule != "test" for entry in earlier_entries(run))
 
-    def weigh(tested: np.ndarray, predicted: np.ndarray) -> tuple[Verdict, Ranking]:
+    def weigh(tested: np.ndarray, predicted: np.ndarray) -> tuple[Rehearsal, Verdict, Ranking]:
         test = Rehearsal(data.trial.take(tested), predicted, policy, eligible)
-        return judge(test, predicted, whole or test, LATER_LIST_ERROR if proven_before else FIRST_LIST_ERROR)
+        return test, *judge(test, predicted, whole or test, LATER_LIST_ERROR if proven_before else FIRST_LIST_ERROR)
 
     try:
         # After a change, the other rows chose which waves count, and so cannot also be evidence.
         whole = None if record.effect_moved_in else Rehearsal(data.trial, adjustment, policy, eligible)
-        verdict, ranking = weigh(tested, predicted)
+        test, verdict, ranking = weigh(tested, predicted)
     except NothingToCompare:
         raise ValidationFailed(
             "The waves are too small to hold rows out. Use larger ones, through 'wave' or experiment.wave_every."
@@ -52,14 +55,16 @@ def evaluate(run: Run) -> None:
     # The old list was tested on all its people, a new one only on those explored, so it may still pass alone.
     if old and (old.clearly_better or verdict.rule == "hold"):
         of_old = weigh(old.unseen, old.predicted)
-        if old.clearly_better or of_old[0].rule != "hold":
-            record.kept_model, tested, predicted, (verdict, ranking) = old.name, old.unseen, old.predicted, of_old
+        if old.clearly_better or of_old[1].rule != "hold":
+            record.kept_model, tested, predicted, (test, verdict, ranking) = old.name, old.unseen, old.predicted, of_old
+            record.learner = old.learner
 
     record.effects = average_effects(data.trial, adjustment)
     record.outcomes = _each_outcome(run, data)
     record.qini, record.auuc, record.ranking_proven = verdict.qini, ranking.auuc(), verdict.ranking_proven
     record.rule, record.best_arm = verdict.rule, verdict.best_arm
-    record.gain = (verdict.everyone if verdict.rule == "everyone" else verdict.targeted).gain
+    evidence = verdict.everyone if verdict.rule == "everyone" else verdict.targeted
+    record.gain, record.chance_by_luck = evidence.gain, evidence.chance_by_luck
     record.alternatives = {
         name: Interval(*(eligible * each for each in astuple(gain))) for name, gain in verdict.alternatives.items()
     }
@@ -72,8 +77,28 @@ def evaluate(run: Run) -> None:
             "rule": verdict.rule,
             "curve": [asdict(point) for point in ranking.curve()],
             "deciles": [asdict(decile) for decile in ranking.deciles()],
+            "gain_curve": [asdict(point) for point in test.gain_ranking(predicted).curve()],
+            "per_contact": _per_contact(record, test, predicted, whole or test),
+            "rules": describe_rules(
+                features[place[tested][ranking.rows]],
+                read_catalog(run),
+                ranking,
+                (record.sign * uplift_of(predicted[ranking.rows])).argmax(axis=1),
+                record.arms[1:],
+            ),
         },
     )
+
+
+def _per_contact(record: RunRecord, test: Rehearsal, predicted: np.ndarray, whole: Rehearsal) -> dict[str, Any]:
+    """By the `reason` that a row of the list will have."""
+    only, settings = record.arm_for_everyone, record.policy
+    if only is None or record.control_is_message:
+        # The limits cover only those who are sent to, so the model picks that many more.
+        chosen = test.by_model(predicted, only, (1 - settings.explore) / (1 - settings.holdout))
+    else:
+        test, chosen = whole, whole.all_get(only)
+    return {"model": asdict(per_contact(test, chosen)), "explore": asdict(per_contact(test, at_random(test, chosen)))}
 
 
 def _each_outcome(run: Run, data: Dataset) -> dict[str, OutcomePart]:

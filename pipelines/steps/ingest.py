@@ -8,6 +8,7 @@ from liftline.pipelines.run import Run
 from liftline.pipelines.sources.cutoff import set_cutoff
 from liftline.pipelines.sources.events import any_has_dates_only, load_events, settle_event_types
 from liftline.pipelines.sources.loading import load_ids
+from liftline.pipelines.sources.matching import check_ids
 from liftline.pipelines.sources.population import load_population
 from liftline.pipelines.sources.surveys import load_answers
 from liftline.pipelines.sources.times import timestamp
@@ -31,6 +32,9 @@ def ingest(run: Run) -> None:
         opened += load_votes(con, run) + load_answers(con, run)
         if suppress := run.campaign.sources.suppress:
             opened.append(load_ids(con, run.home, "suppress", suppress))
+        dated = {"votes": "votes", "surveys": "answers"} | {log.name: log.table for log in logs}
+        if run.campaign.sources.exposures:
+            check_ids(con, run, dated)
         _create_settings(con, run)
         record.notes += settle_event_types(con, run)
         drop_forgotten(con, run, [log.table for log in logs])

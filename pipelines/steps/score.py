@@ -1,4 +1,4 @@
-"""Scores the audience in batches, once per arm, and measures how far it has drifted from the training rows."""
+"""Scores the audience in batches, once per arm, and finds what drives the scores and what has drifted."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ from liftline.models.effects import uplift_of
 from liftline.models.learners.storage import load_learner
 from liftline.models.trial import CONTROL
 from liftline.pipelines.dataset import as_matrix, read_catalog, read_features, read_frame
+from liftline.pipelines.drivers import describe_drivers
 from liftline.pipelines.files import replacing
 from liftline.pipelines.learning import fold_models, predict_by_fold, stored_model
 from liftline.pipelines.run import Run
@@ -42,7 +43,9 @@ def score(run: Run) -> None:
             ]
             scores.write_table(pa.table(columns, schema=SCHEMA))
 
+    scored = np.concatenate(sample)
+    run.write_details("drivers", describe_drivers(models[0], scored, catalog))
     place = read_frame(run, "valid")["training_row"]
     learnt = read_features(run, catalog)[place[:: len(place) // DRIFT_ROWS + 1]]
-    drift = map(stability_index, learnt.T, np.concatenate(sample).T)
+    drift = map(stability_index, learnt.T, scored.T)
     run.write_details("drift", dict(zip((feature.name for feature in catalog), drift, strict=True)))

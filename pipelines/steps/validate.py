@@ -20,6 +20,7 @@ from liftline.pipelines.files import replacing
 from liftline.pipelines.run import Run
 from liftline.pipelines.waves import describe_waves, judge_waves
 
+SMALL_STRATUM = 200
 KEPT_COLUMNS = [
     *("exposure_id", "training_row", "person_id", "unit", "wave", "draw", "period", "list_number"),
     *("arm", "probability", "outcome", "comparable"),
@@ -39,7 +40,9 @@ def validate(run: Run) -> None:
 def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
     rows = read_frame(run, "rows")
     rows["training_row"] = rows["outcome"].notna().cumsum() - 1
-    # Arms are only ever compared within a draw: a wave, one intake of a standing holdout, or a list's stratum.
+    if run.campaign.experiment.strata:
+        rows["stratum"] = _pooled_strata(rows)
+    # Arms are only ever compared within a draw: a wave, one intake of a standing holdout, or a stratum.
     rows["draw"] = rows.groupby(["wave_number", "drawn_in_wave", "stratum"]).ngroup()
     # Waves that start on one day, or have no times, are not one after another.
     rows["period"] = pd.factorize(rows.groupby("wave")["exposed_at"].transform("min").dt.floor("D"), sort=True)[0]
@@ -70,6 +73,16 @@ def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
     run.record.counts["rows_used"] = int(rows["comparable"].sum())
     run.record.accounts = settle_accounts(run, known)
     return rows[KEPT_COLUMNS]
+
+
+def _pooled_strata(rows: pd.DataFrame) -> pd.Series:
+    """Small strata with the same split are as good as one draw. Alone, a matched pair would show no variance."""
+    keys = ["wave_number", "drawn_in_wave", "stratum"]
+    sizes = rows.groupby([*keys, "arm"]).size().unstack(fill_value=0)
+    pool = np.unique(sizes.div(sizes.sum(axis=1), axis=0).round(9), axis=0, return_inverse=True)[1]
+    place = rows.groupby(keys).ngroup().to_numpy()
+    small = (sizes.sum(axis=1).to_numpy() < SMALL_STRATUM)[place] & (rows["list_number"] == 0)
+    return rows["stratum"].mask(small, -1 - pool[place])
 
 
 def _with_a_comparison(rows: pd.DataFrame, control: str) -> pd.DataFrame:

@@ -16,7 +16,7 @@ with drawn as (
 select
     row_number() over (order by drawn.wave_number, drawn.person_id) as exposure_id,
     drawn.*,
-    least(drawn.listed_at, first_draw.exposed_at) as features_at,
+    least(first_draw.listed_at, first_draw.exposed_at) as features_at,
     first_draw.record_id as features_record_id,
     {%- set window_end %}
     coalesce({{ add_days('outcome_election_at', 1) }}, {{ add_days('drawn.exposed_at', 'window_days') }})

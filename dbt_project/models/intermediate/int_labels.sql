@@ -37,8 +37,9 @@ turnout as (
     group by person_id
 ),
 
--- A file that lists only those who voted implies that the others did not. One that also says "no" implies nothing.
-unlisted as (select case when min(voted) = 1 then 0 end as voted from turnout)
+-- A file that lists only those who voted implies that the others did not. One that says "no" as well,
+-- and not just as a stray, implies nothing.
+unlisted as (select case when avg(voted) > 0.98 then 0 end as voted from turnout)
 
 select
     exposure_id,

@@ -18,7 +18,7 @@ answers as (
         row_number() over (partition by snapshot_id order by over_at desc, answer) as position
     from {{ ref('int_snapshots') }}
     inner join {{ source('raw', 'answers') }} using (person_id)
-    where over_at <= features_at
+    where over_at <= reported_by
 )
 
 select snapshot_id, item_id, type_code as type, days, null as answer

@@ -19,7 +19,8 @@ select
     false as is_audience,
     person_id,
     features_record_id as record_id,
-    features_at
+    features_at,
+    features_at as reported_by
 from {{ ref('int_exposures') }}
 where not is_open
 
@@ -30,7 +31,9 @@ select
     true as is_audience,
     person_id,
     record_id,
-    cutoff as features_at
+    cutoff as features_at,
+    -- Surveys and votes do not wait for the event log.
+    label_cutoff as reported_by
 from audience
 cross join {{ source('raw', 'settings') }}
 where position = 1

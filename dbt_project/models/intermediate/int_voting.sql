@@ -24,7 +24,7 @@ cast_before as (
     from {{ ref('int_snapshots') }}
     inner join votes using (person_id)
     inner join elections using (election_at, election_type)
-    where voted and {{ add_days('election_at', 1) }} <= features_at
+    where voted and {{ add_days('election_at', 1) }} <= reported_by
     group by snapshot_id, item_id
 )
 
@@ -36,10 +36,10 @@ select
     coalesce(votes, 0) as votes,
     coalesce(votes, 0) / ordinal as turnout,
     ordinal - last_ordinal as elections_since_last_vote,
-    {{ days_between('last_vote_at', 'features_at') }} as days_since_last_vote
+    {{ days_between('last_vote_at', 'reported_by') }} as days_since_last_vote
 from {{ ref('int_snapshots') }}
 -- The latest election of each type, whose ordinal is the number held so far.
 inner join elections
-    on {{ add_days('election_at', 1) }} <= features_at
-    and features_at < {{ add_days('coalesce(next_election_at, features_at)', 1) }}
+    on {{ add_days('election_at', 1) }} <= reported_by
+    and reported_by < {{ add_days('coalesce(next_election_at, reported_by)', 1) }}
 left join cast_before using (snapshot_id, item_id)

@@ -124,8 +124,8 @@ unit_tests:
     given:
       - input: ref('int_snapshots')
         rows:
-          - {snapshot_id: 1, person_id: a, features_at: "2024-11-05 12:00:00"}
-          - {snapshot_id: 2, person_id: never, features_at: "2024-11-05 09:00:00"}
+          - {snapshot_id: 1, person_id: a, reported_by: "2024-11-05 12:00:00"}
+          - {snapshot_id: 2, person_id: never, reported_by: "2024-11-05 09:00:00"}
       - input: ref('stg_votes')
         format: csv
         rows: |

@@ -8,7 +8,8 @@ select
     -- People who joined a standing holdout later were a draw of their own, perhaps with no controls.
     coalesce(
         logged_probability,
-        count(*) over (partition by wave, drawn_in_wave, arm) / count(*) over (partition by wave, drawn_in_wave)
+        count(*) over (partition by wave, drawn_in_wave, stratum, arm)
+        / count(*) over (partition by wave, drawn_in_wave, stratum)
     ) as probability,
     outcome,
     cluster_id,

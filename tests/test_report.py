@@ -1,0 +1,63 @@
+"""The figures behind report.html."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+
+from liftline.models.shapley import shap_values
+from liftline.pipelines.runner import run_campaign
+from liftline.pipelines.summary import of_run
+from tests.campaigns import make_table, table_campaign, targets
+
+TABLE = make_table(12_000)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    policy = {"value": 20, "costs": {"mail": 1}, "budget": 3000}
+    return run_campaign(table_campaign(tmp_path_factory.mktemp("report"), TABLE, policy=policy))
+
+
+def test_shap_values_agree_with_their_definition():
+    def model(x):
+        return (2 * x[:, 0] + x[:, 1] * x[:, 2])[:, None]
+
+    def worth(known, person):
+        return model(np.where(np.isin(range(4), known), person, features)).mean()
+
+    features = np.random.default_rng(0).integers(0, 2, (400, 4)).astype(float)
+    rows, values = shap_values(model, features, [[0], [1], [2], [3]])
+    person = np.ones(4)
+    orders = list(itertools.permutations(range(4)))
+    exact = [
+        np.mean(
+            [worth(order[: order.index(n) + 1], person) - worth(order[: order.index(n)], person) for order in orders]
+        )
+        for n in range(4)
+    ]
+    assert values[:, features[rows, :3].all(axis=1), 0].mean(axis=1) == pytest.approx(exact, abs=0.08)
+
+
+def test_the_forecast_holds_what_the_list_truly_brings(run):
+    ages = TABLE.set_index("id")["age"][targets(run.dir)["person_id"]]
+    truth, record = np.where(ages < 45, 0.25, -0.15).sum(), run.record
+    assert record.expected_outcomes.low < truth < record.expected_outcomes.high < 1.3 * truth
+    assert record.expected_profit.estimate == pytest.approx(20 * record.expected_outcomes.estimate - record.spend)
+
+
+def test_drivers_and_rules_name_what_was_planted(run):
+    first, *others = run.details("drivers")["mail"]
+    assert (first["name"], first["trend"]) == ("age", "more goes with less uplift")
+    assert all(other["size"] < first["size"] / 5 for other in others)
+    best, *_, worst = run.details("evaluation")["rules"]
+    assert re.fullmatch(r"age is up to 4[345]", best["conditions"][0])
+    assert best["measured"]["low"] < 0.25 < best["measured"]["high"] and worst["measured"]["high"] < 0
+
+
+def test_the_page_and_the_terminal_open_with_the_same_decision(run):
+    page, lines = (run.dir / "report.html").read_text(), of_run(run).splitlines()
+    assert lines[2].startswith("Expect about ")
+    assert page.index(lines[0]) < page.index(lines[2]) < page.index("Qini curve")
+    assert not re.search(r"https?://|<script|\bnan\b", page)
