@@ -170,6 +170,28 @@ def test_one_export_may_hold_both_people_and_arms(init):
     assert campaign.features.exclude == ["Surname", "Reach", "Delivered", "Leg"]
 
 
+def test_people_may_be_known_by_email_and_parts_by_their_folder(init):
+    _, sends, orders = shop()
+    sends["cust"], orders["Buyer"] = sends["cust"] + "@example.com", orders["Buyer"] + "@example.com"
+    weeks = {f"sends/2026-03-0{day}.csv": sends.assign(Delivered=f"2026-03-0{day}") for day in (2, 9)}
+    sources = load_campaign(init(weeks | {"orders.csv": orders})).sources
+    assert (sources.exposures.path, sources.exposures.id, sources.events[0].id) == ("sends/*.csv", "cust", "Buyer")
+
+
+def test_row_numbers_are_not_taken_for_people(init):
+    _, sends, orders = shop()
+    numbers = np.arange(SIZE)
+    tables = {
+        "users.csv": pd.DataFrame({"id": numbers, "store": numbers % 40}),
+        "b.csv": sends.drop(columns="cust").assign(id=numbers, user_id=numbers[::-1]),
+        "orders.csv": pd.DataFrame({"id": range(2 * SIZE), "user_id": [*numbers] * 2, "at": orders["Placed"]}),
+        "stores.csv": pd.DataFrame({"id": range(40), "floors": 2}),
+    }
+    sources = load_campaign(init(tables)).sources
+    assert (sources.people.id, sources.exposures.id, sources.events[0].id) == ("id", "user_id", "user_id")
+    assert (sources.lookups[0].key, sources.lookups[0].matches) == ("id", "store")
+
+
 def test_a_vote_after_the_send_is_the_outcome(init):
     _, sends, _ = shop()
     dates = np.repeat(["2024-11-05", "2026-05-05"], SIZE)

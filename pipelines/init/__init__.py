@@ -22,8 +22,6 @@ def init(patterns: Sequence[str], out: Path) -> str:
     if os.path.lexists(out):
         raise InputError(f"{out} already exists. Remove it, or name another file with --out.")
     with connect() as con:
-        # With one thread, the same files give the same sample.
-        con.execute("set threads = 1")
         samples = list(read_samples(con, _data_files(patterns)))
         if all(sample.text.empty for sample in samples):
             raise InputError(f"{samples[0].files[0].path} has no rows. Export it again, with its data.")

@@ -1,5 +1,7 @@
 """Tells ids, times and contact details from a file's other columns."""
 
+import pandas as pd
+
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.init import names
 from liftline.pipelines.init.draft import Setting, fill_in, guess
@@ -7,6 +9,7 @@ from liftline.pipelines.init.samples import Sample
 
 # With no more values than this, a column is a category whatever its name: `phone` may be iOS or Android.
 MAX_CATEGORY_LEVELS = 30
+MIN_PEOPLE = 200
 EMAIL = r"[^@\s]+@[^@\s]+\.\w+"
 PHONE = r"\+\d[\d ().-]{7,}|\(?\d{3,5}[) .-]+\d{3,4}[ .-]?\d{3,4}"
 
@@ -44,7 +47,9 @@ def is_id(sample: Sample, column: str) -> bool:
         return True
     filled = sample.text[column].count()
     if column in sample.numbers:
-        return bool(sample.levels[column] == filled > MAX_CATEGORY_LEVELS and column not in names.AMOUNT)
+        # Amounts and day numbers may all differ too, but seldom stand first or run to seven digits.
+        placed_like_one = column == sample.columns[0] or sample.numbers[column].min() >= 1e6
+        return bool(placed_like_one and sample.levels[column] == filled and column not in names.AMOUNT)
     return bool(sample.levels[column] > max(filled / 2, MAX_CATEGORY_LEVELS))
 
 
@@ -61,11 +66,22 @@ def overlap(sample: Sample, column: str, other: Sample, other_column: str) -> fl
     """The estimated share of the smaller set of values that the larger one has too."""
     ours, theirs = sample.text[column].dropna().drop_duplicates(), other.text[other_column].dropna().drop_duplicates()
     possible = min(len(ours) * other.share, len(theirs) * sample.share)
-    return min(1.0, float(ours.isin(theirs).sum() / possible)) if possible else 0
+    return min(1.0, count_among(ours, theirs) / possible) if possible else 0
+
+
+def count_among(values: pd.Series, others: pd.Series) -> int:
+    # On text, `isin` is many times slower.
+    return int((pd.Index(others.unique()).get_indexer(values) >= 0).sum())
+
+
+def _may_name_people(sample: Sample, column: str) -> bool:
+    """In a log, a person's id or email address repeats, so any text with very many values may be one."""
+    is_text = column not in sample.numbers and column not in sample.times
+    return is_id(sample, column) or bool(is_text and sample.levels[column] > MIN_PEOPLE)
 
 
 def _ids(sample: Sample) -> list[str]:
-    return [column for column in sample.columns if sample.is_filled(column) and is_id(sample, column)]
+    return [column for column in sample.columns if sample.is_filled(column) and _may_name_people(sample, column)]
 
 
 def _sounds_like_a_person(sample: Sample, column: str) -> float:
@@ -87,7 +103,7 @@ def matching_id(sample: Sample, known: list[tuple[Sample, str]]) -> Setting | No
     scores = {}
     for column in sample.columns:
         namesake = any(column_key(column) == column_key(theirs) for _, theirs in known)
-        if namesake or is_id(sample, column) or len(sample.columns) == 1:
+        if namesake or _may_name_people(sample, column) or len(sample.columns) == 1:
             shared = max((overlap(sample, column, other, theirs) for other, theirs in known), default=0)
             if namesake or shared > 0.3 or column in names.PERSON:
                 # Row numbers overlap with any other row numbers, so names count too, but a bare `id` least.

@@ -3,7 +3,16 @@
 from dataclasses import dataclass, field
 
 from liftline.pipelines.init import names
-from liftline.pipelines.init.columns import is_code, matching_id, named, overlap, own_id, same_name, time_of
+from liftline.pipelines.init.columns import (
+    count_among,
+    is_code,
+    matching_id,
+    named,
+    overlap,
+    own_id,
+    same_name,
+    time_of,
+)
 from liftline.pipelines.init.design import (
     arm_evidence,
     find_arm,
@@ -134,7 +143,7 @@ def _place(roles: Roles, sample: Sample) -> None:
         roles.add(role, sample, settings)
     elif is_logs and "people" not in roles.sources:
         roles.add("people", sample, listed)
-    elif sample.is_unique(str(person.value)):
+    elif sample.is_unique(str(person.value)) and _coverage(roles, sample, str(person.value)) > 0.5:
         roles.add("lookups", sample, {"key": person, "matches": guess(roles.ids[-1][1], "more about the same people")})
     else:
         roles.unused.append(sample)
@@ -156,11 +165,16 @@ def _describes_people(roles: Roles, sample: Sample, person: str) -> bool:
     ]
     if not sample.is_unique(person):
         return False
-    sends, theirs = roles.ids[0]
     # Even if each buyer bought once, most of the exposed are missing from the orders.
-    has_everybody = sends.text[theirs].isin(sample.text[person]).mean() > 0.9 * sample.share
+    has_everybody = _coverage(roles, sample, person) > 0.9
     is_log = any(sample.name in words for words in (names.EVENT_NAME, names.SURVEY, names.ELECTION, names.EVENT_TYPE))
     return not dated or (not is_log and (has_everybody or sample.name in names.PEOPLE_FILE))
+
+
+def _coverage(roles: Roles, sample: Sample, person: str) -> float:
+    """The estimated share of the experiment's people who are in this file."""
+    assignments, theirs = roles.ids[0]
+    return count_among(assignments.text[theirs], sample.text[person]) / sample.share / len(assignments.text)
 
 
 def _lookup(roles: Roles, sample: Sample) -> Settings | None:
@@ -173,10 +187,13 @@ def _lookup(roles: Roles, sample: Sample) -> Settings | None:
         for column in sorted(theirs, key=lambda column: column != same_name(people, key)):
             namesake = column == same_name(people, key)
             # Small whole numbers are found in any column of them.
-            comparable = (
-                namesake or key not in sample.numbers or set(names.words(column)) & set(names.words(sample.name))
-            )
+            comparable = namesake or key not in sample.numbers or _is_named_after(sample, column)
             if comparable and not people.is_unique(column) and overlap(sample, key, people, column) > 0.5:
                 matches = {} if namesake else {"matches": guess(column, "has the same values")}
                 return {"key": guess(key, "has one row for each value")} | matches
     return None
+
+
+def _is_named_after(sample: Sample, column: str) -> bool:
+    """As stores.csv is after store_id."""
+    return any(word.removesuffix("s") in names.words(column) for word in names.words(sample.name))

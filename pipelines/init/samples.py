@@ -153,21 +153,22 @@ class Sample:
 
 
 def read_samples(con: Connection, paths: Sequence[Path]) -> Iterator[Sample]:
-    groups: dict[object, list[SourceFile]] = {}
-    encodings: dict[object, Encoding] = {}
+    groups: dict[tuple[Encoding, object], list[SourceFile]] = {}
+    rows = {}
     for path in paths:
-        file, encoding = _open(con, path)
+        file, encoding, rows[path] = _open(con, path)
         # Orders and refunds, or a holdout and opt-outs, may well have the same columns.
         stem = _stem(path)
-        key = (frozenset(file.columns), encoding, names.EVENT_NAME.find(stem), stem in names.OPT_OUT_FILE)
-        groups.setdefault(key, []).append(file)
-        encodings[key] = encoding
-    for group, files in groups.items():
-        sample = Sample(con, files, Source(path=str(files[0].path), encoding=encodings[group]))
-        if encodings[group] != "utf-8":
-            sample.settings["encoding"] = guess(encodings[group], "the file is not UTF-8")
-        sizes = [_count_rows(con, file) for file in files]
-        sample.share = min(1, min(MAX_ROWS, MAX_CELLS / len(sample.columns)) / max(sum(sizes), 1))
+        kind = (frozenset(file.columns), names.EVENT_NAME.find(stem), stem in names.OPT_OUT_FILE)
+        groups.setdefault((encoding, kind), []).append(file)
+    # With one thread, the same files give the same sample.
+    con.execute("set threads = 1")
+    for (encoding, _), files in groups.items():
+        sample = Sample(con, files, Source(path=str(files[0].path), encoding=encoding))
+        if encoding != "utf-8":
+            sample.settings["encoding"] = guess(encoding, "the file is not UTF-8")
+        size = sum(rows[file.path] for file in files)
+        sample.share = min(1, min(MAX_ROWS, MAX_CELLS / len(sample.columns)) / max(size, 1))
         drawn = f"using sample {100 * sample.share:.8f}% (bernoulli, 0)" if sample.share < 1 else ""
         sample.read([drawn] * len(files))
         yield sample
@@ -204,21 +205,16 @@ def _stem(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
-def _open(con: Connection, path: Path) -> tuple[SourceFile, Encoding]:
-    """In the first encoding that reads the whole file."""
+def _open(con: Connection, path: Path) -> tuple[SourceFile, Encoding, int]:
+    """The file, the first encoding that reads it, and its number of rows."""
     refusals = []
     for encoding in get_args(Encoding):
         try:
             file = open_file(con, path, Source(path=str(path), encoding=encoding), [])
-            _count_rows(con, file)
-            return file, encoding
+            with explained(path):
+                return file, encoding, first_row(con, f"select count(*) from {file.scan}")[0]
         except InputError as refusal:
             refusals.append(refusal)
             if "'encoding'" not in str(refusal):
                 break
     raise refusals[0]
-
-
-def _count_rows(con: Connection, file: SourceFile) -> int:
-    with explained(file.path):
-        return int(first_row(con, f"select count(*) from {file.scan}")[0])
