@@ -1,7 +1,7 @@
 FROM python:3.11-slim
 
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[celery,sequence]" \
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[celery,postgres,sequence]" \
     && mkdir -p /airflow/dags /airflow/logs \
     && cp /source/dags/liftline_campaigns.py /airflow/dags/ \
     && rm -r /source \

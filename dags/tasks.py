@@ -9,6 +9,7 @@ from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from liftline.dags import FOLDER_KEY
+from liftline.dags.connections import from_airflow
 from liftline.dags.text import as_identifier, as_markdown, run_note
 from liftline.pipelines.decision import headline
 from liftline.pipelines.errors import InputError, LiftlineError
@@ -16,6 +17,7 @@ from liftline.pipelines.history import live_record
 from liftline.pipelines.record import Intent
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import approve, decline, run_step
+from liftline.pipelines.sources.credentials import LOOKUP
 from liftline.pipelines.summary import findings
 
 PUBLISH, DECLINE = "Publish", "Do not publish"
@@ -26,6 +28,7 @@ APPROVAL_TIMEOUT = timedelta(days=6)
 def run_task(campaign_file: Path, step: str) -> None:
     """A refusal fails at once. Any other exception is left for Airflow to retry."""
     context: Any = get_current_context()
+    outer_lookup = LOOKUP.set(from_airflow)
     try:
         run = _start(campaign_file, context) if step == "ingest" else _open(context)
         if step == "publish":
@@ -36,6 +39,8 @@ def run_task(campaign_file: Path, step: str) -> None:
     except LiftlineError as error:
         _note(context, [f"Rejected at {step}: {error}"])
         raise AirflowFailException(str(error)) from None
+    finally:
+        LOOKUP.reset(outer_lookup)
 
 
 def _start(campaign_file: Path, context: Any) -> Run:

@@ -1,6 +1,7 @@
 """DuckDB connections, and quoting for the little SQL that Python writes."""
 
 import glob
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,3 +47,8 @@ def read_parquet(path: Path) -> str:
 
 def first_row(con: Connection, query: str) -> tuple[Any, ...]:
     return con.execute(query).fetchall()[0]
+
+
+def scratch_file(con: Connection, suffix: str) -> Path:
+    """A new name in a folder that is deleted when the connection closes."""
+    return Path(first_row(con, "select current_setting('temp_directory')")[0]) / (secrets.token_hex(8) + suffix)

@@ -1,5 +1,7 @@
 """Refuses early when an optional extra is needed and missing."""
 
+from importlib.util import find_spec
+
 from liftline.pipelines.errors import InputError
 
 
@@ -8,3 +10,8 @@ def require_sequence_extra() -> None:
 
     if not is_installed():
         raise InputError('features.sequence needs an extra. Install it with: pip install ".[sequence]"')
+
+
+def require_postgres_extra() -> None:
+    if not find_spec("adbc_driver_postgresql"):
+        raise InputError('Reading from PostgreSQL needs an extra. Install it with: pip install ".[postgres]"')

@@ -40,6 +40,16 @@ EXPECTED = [
         (CLEAN.replace(",0,", ",No,").replace(",1,", ",TRUE,").replace(",,", ",NA,"), {}),
         (CLEAN.replace(",", ";").replace(".", ","), {"source": {"decimal": ","}}),
         (CLEAN.encode("latin-1"), {"source": {"encoding": "latin-1"}}),
+        (CLEAN.replace(",", ";").replace(".", ","), {}),
+        (CLEAN.replace("\n", "\r\n", 2) + "   \n", {}),
+        (CLEAN + "Total,,2,21.5,\n\nExported by Ann\n", {}),
+        (CLEAN + "(3 rows)\n", {}),
+        ('"Spring\nexport"\nMade by Ann, in March\n' + CLEAN, {}),
+        (CLEAN.replace("\n9,", "\nid,arm,bought,spend,city\n9,"), {}),
+        (CLEAN.replace("1.5", "$1.50"), {}),
+        (CLEAN.replace(",,", ",-999.0,"), {"source": {"missing": ["-999", "9"]}}),
+        (CLEAN.replace(",,", ",1,"), {"source": {"missing": {"Spend": 1}}}),
+        (CLEAN.encode("cp1252"), {"source": {"encoding": "windows-1252"}}),
         (CLEAN.encode("utf-16"), {"source": {"encoding": "utf-16"}}),
         (CLEAN + "9,Control ,1,20,York\n9,control,1,20,York\n", {}),
     ],
@@ -70,14 +80,18 @@ def test_a_number_label_matches_its_decimal_spelling(tmp_path):
         (CLEAN.replace("T", "control"), "only one arm"),
         (CLEAN.replace("T", ""), "column 'arm' has a blank"),
         (CLEAN.replace(",0,", ",maybe,"), "'maybe' in column 'bought'"),
-        (CLEAN.replace("1.5", '"1,5"'), "'decimal'"),
+        (CLEAN.replace("1.5", '"1,500"'), "'1,500' cannot be read as one. If it has a comma or a point"),
+        (CLEAN.replace(",", ";").replace("1.5", "1.500"), "'decimal'"),
+        (CLEAN.replace(",,", ',"2,5",'), "column 'spend' holds numbers"),
+        (CLEAN.replace(",,", ",l2,"), "column 'spend' holds numbers, but 'l2'"),
+        (CLEAN.replace("007", "1.23457E+19"), "has lost digits"),
+        (CLEAN.replace("Leeds", '"Leeds'), "line 2 has a quotation mark"),
         (CLEAN + "Total,T,2,21.5,\n", "line of totals"),
-        (CLEAN.replace("1.5", "1\u00a0500"), "holds numbers"),
-        (CLEAN.replace("1.5", "4 Mar 2025").replace(",20,", ",5 Mar 2025,"), "holds dates"),
-        (CLEAN + "3 rows\n", "line 5 has 1 cells"),
+        (CLEAN.replace("1.5", "03/04/2025").replace(",20,", ",05/04/2025,"), "holds dates"),
+        (CLEAN + "10,cont\n", "line 5 has 2 cells"),
         (CLEAN + "9,control,0,20,York\n", "such as '9', have several rows"),
         (CLEAN.replace("city", "Spend"), "2 columns named 'spend'"),
-        (CLEAN.encode("latin-1"), "'encoding'"),
+        (CLEAN.encode("latin-1"), "'K?ln' in column 'city', line 3, is not utf-8"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, contents, message):
@@ -110,10 +124,27 @@ def test_times_with_no_offset_are_in_the_campaigns_zone(tmp_path):
     assert list(raw(run, "exposures")["exposed_at"].dt.hour) == [8, 8]
 
 
-@pytest.mark.parametrize("time", ["03/04/2026", "03/04/26", "1772366400"])
+@pytest.mark.parametrize("time", ["03/04/2026", "03/04/26", "25/03/26", "2026-03-01 09:00:00 BST", "12"])
 def test_an_ambiguous_time_is_never_guessed(tmp_path, time):
     with pytest.raises(InputError, match=f"'{time}' in column 'at'.*time_format"):
         ingest_times(tmp_path, [time])
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["04/03/2026 21:30", "25/03/2026 00:00"],
+        ["3/4/26 9:30 PM", "3/25/26 12:00 AM"],
+        ["04.03.2026 21:30:00", "25.03.2026"],
+        ["Wed, 4 Mar 2026 22:30:00 +0100", "March 25th, 2026"],
+        ["2026-03-04 16:30:00 -0500", "20260325"],
+        ["1772659800", "1774396800000"],
+        ["46085.8958333333", "46106"],
+    ],
+)
+def test_times_that_settle_their_own_layout_are_read(tmp_path, times):
+    events = raw(ingest_times(tmp_path, times), "events")
+    assert list(events["event_at"]) == [pd.Timestamp("2026-03-04 21:30"), pd.Timestamp("2026-03-25")]
 
 
 def test_time_format_settles_it(tmp_path):

@@ -1,14 +1,59 @@
 """The settings that any source has: where it is, and how its values are written."""
 
-from typing import Literal
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, field_validator, model_validator
 
 from liftline.pipelines.config.section import Section
 
-Encoding = Literal["utf-8", "utf-16", "latin-1"]
+Encoding = Literal["utf-8", "utf-16", "latin-1", "windows-1252"]
+Mark = Literal[".", ","]
+Codes = Annotated[
+    list[str], BeforeValidator(lambda given: list(map(str, given if isinstance(given, list) else [given])))
+]
+
+POSTGRESQL, S3 = ("postgresql://", "postgres://"), "s3://"
+# As in scheme://user:secret@host, a signed URL, or libpq's "host=... password=...".
+HOLDS_A_SECRET = re.compile(
+    r"(?is)://[^/]*:.*@|(^|[?&;\s])[\w-]*(password|pwd|secret|token|signature|access_?key)[\w-]*\s*="
+)
 
 
 class Source(Section):
     path: str
+    table: str | None = None
+    sheet: str | None = None
+    connection: str | None = None
     encoding: Encoding = "utf-8"
-    decimal: Literal[".", ","] = "."
+    decimal: Mark | None = None
     time_format: str | None = None
+    missing: dict[str, Codes] | Codes = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_connection_may_name_the_database(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("connection") and given.get("table"):
+            return given | {"path": given.get("path") or POSTGRESQL[0]}
+        return given
+
+    @field_validator("path", "connection", mode="before")
+    @classmethod
+    def _holds_no_secret(cls, given: Any) -> Any:
+        if HOLDS_A_SECRET.search(str(given)):
+            raise ValueError(
+                "it holds a password or key, and every run keeps a copy of its settings. Remove it. Put it in "
+                "PGPASSWORD or AWS_SECRET_ACCESS_KEY, or give the id of an Airflow connection as 'connection'."
+            )
+        return given
+
+    @model_validator(mode="after")
+    def _settings_fit_the_location(self) -> Self:
+        is_remote = self.path.startswith((*POSTGRESQL, S3))
+        if "://" in self.path and not is_remote:
+            raise ValueError("'path' is a file, or starts with s3:// or postgresql://. Download anything else first.")
+        if self.path.startswith(POSTGRESQL) and not self.table:
+            raise ValueError("a database needs 'table', such as public.sends. Add it.")
+        if self.connection and not is_remote:
+            raise ValueError("'connection' goes with a path that starts with s3:// or postgresql://.")
+        return self

@@ -11,12 +11,12 @@ from typing import get_args
 import pandas as pd
 
 from liftline.pipelines.config.reading import Encoding, Source
-from liftline.pipelines.database import Connection, first_row
+from liftline.pipelines.database import Connection
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.init import names
 from liftline.pipelines.init.draft import Setting, fill_in, guess
 from liftline.pipelines.sources import casts
-from liftline.pipelines.sources.attributes import LOOKS_LIKE_DATE
+from liftline.pipelines.sources.kinds import LOOKS_LIKE_DATE
 from liftline.pipelines.sources.loading import Field, OpenSource, explained
 from liftline.pipelines.sources.opening import Column, SourceFile, open_file
 
@@ -212,7 +212,7 @@ def _open(con: Connection, path: Path) -> tuple[SourceFile, Encoding, int]:
         try:
             file = open_file(con, path, Source(path=str(path), encoding=encoding), [])
             with explained(path):
-                return file, encoding, first_row(con, f"select count(*) from {file.scan}")[0]
+                return file, encoding, file.count_rows(con)
         except InputError as refusal:
             refusals.append(refusal)
             if "'encoding'" not in str(refusal):

@@ -2,27 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from weakref import WeakKeyDictionary
 
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config.campaign import Features
-from liftline.pipelines.config.reading import Source
-from liftline.pipelines.database import Connection, first_row, literal
+from liftline.pipelines.database import Connection
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.sources import casts
+from liftline.pipelines.sources.columns import Column, Style
+from liftline.pipelines.sources.kinds import Kind, Profile, kind_of, names_a_date, profile
 from liftline.pipelines.sources.loading import Field, OpenSource
-from liftline.pipelines.sources.opening import Column
+from liftline.pipelines.sources.numerals import finite
+from liftline.pipelines.sources.styles import style_notes
 from liftline.pipelines.wording import choices
 
-Kind = Literal["number", "date", "category"]
-
-# With fewer distinct values than this, a column of numbers and words ("1", "2", "3+") is a category.
-MANY_VALUES = 30
-LOOKS_LIKE_NUMBER = literal(r"[-+(]?[$€£]? ?\d[\d.,'\p{Zs}]*\)? ?[%$€£]?")
-MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-LOOKS_LIKE_DATE = literal(
-    rf"(\d{{1,4}}[-/.]\d{{1,2}}[-/.]|\d{{1,2}}[- ]{MONTH}[- ]|{MONTH} \d{{1,2}},? )\d{{2,4}}([ T].*)?"
-)
+_PROFILES: WeakKeyDictionary[OpenSource, dict[str, Profile]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -66,12 +60,13 @@ def choose_attributes(
 
     attributes: list[Attribute] = []
     barred = _keys([*features.exclude, *features.sensitive, *reserved])
+    sensitive, included = _keys(features.sensitive), _keys(features.include or [])
     for sources, names in groups:
         in_use = _keys(field.column for source in sources for field in source.fields.values())
         for key, name in sorted(names.items()):
             # What is sensitive about a person is no less so for standing in a lookup under the same name.
-            unwanted = key in in_use or column_key(name) in barred or key in _keys(features.sensitive)
-            if not unwanted and (features.include is None or column_key(name) in _keys(features.include)):
+            unwanted = key in in_use or column_key(name) in barred or key in sensitive
+            if not unwanted and (features.include is None or column_key(name) in included):
                 attributes.append(Attribute(len(attributes) + 1, name, sources[0]))
                 for source in sources:
                     source.fields[attributes[-1].column] = _field(source, key, name, features)
@@ -81,7 +76,8 @@ def choose_attributes(
 def _field(source: OpenSource, key: str, name: str, features: Features) -> Field:
     column, setting = source.columns[key], f"another file of sources.{source.name}"
     stored = [file.column(column, setting) for file in source.files]
-    if all(map(casts.is_numeric, stored)) and column_key(name) not in _keys(features.categorical):
+    may_be_other = names_a_date(name) or column_key(name) in _keys(features.categorical)
+    if all(map(casts.is_numeric, stored)) and not may_be_other:
         return Field(column, setting, casts.number, "double", use="feature")
     return Field(column, setting, casts.text, use="feature")
 
@@ -93,45 +89,42 @@ def with_kind(con: Connection, attribute: Attribute, features: Features) -> Attr
         return attribute
     if column_key(attribute.name) in _keys(features.categorical):
         return replace(attribute, kind="category")
-    number = f"coalesce({casts.try_number('value', source.source)}, {casts.try_flag('value')})"
-    date = casts.try_time("value", source.source)
-    values, numbers, dates, codes, number_like, date_like, odd_number, odd_date = first_row(
-        con,
-        rf"""
-        select count(*), count({number}), count({date}),
-            count(*) filter (regexp_full_match(value, '0\d{{2,}}|\+\d{{8,}}')),
-            count(*) filter (regexp_full_match(value, {LOOKS_LIKE_NUMBER})),
-            count(*) filter (regexp_full_match(value, {LOOKS_LIKE_DATE})),
-            min(value) filter ({number} is null), min(value) filter ({date} is null)
-        from (select distinct {attribute.column} as value from {source.table})
-        where {casts.present("value")} is not null""",
-    )
-    if values and dates == values:
-        return replace(attribute, kind="date")
-    if numbers == values and not codes:
-        return attribute
-    where = f"{source.files[0].path}: column '{attribute.name}'"
-    otherwise = "If it is a code, list the column in features.categorical or features.exclude."
-    if date_like > values / 2:
-        raise InputError(
-            f"{where} holds dates, but '{odd_date}' cannot be read for certain. Write them year first, or "
-            f"give their layout as the source's 'time_format'. {otherwise}"
-        )
-    if not codes and (number_like == values or (values >= MANY_VALUES and number_like > 0.9 * values)):
-        raise InputError(f"{where} holds numbers, but '{odd_number}' is not one. {casts.DECIMAL_HINT} {otherwise}")
-    return replace(attribute, kind="category")
+    found, file = _profiles(source)[attribute.column], source.files[0].path
+    kind, style = kind_of(found, file), found.column.style
+    if kind == "category" and found.number_rows > found.odd_rows and not found.codes:
+        source.notes.append(f"{file}: column '{attribute.name}' was read as categories, for '{found.odd_number}'.")
+    if kind == "date":
+        source.notes += style_notes(file, attribute.name, replace(style, decimal=None))
+    if kind == "number" and not source.source.decimal:
+        source.notes += style_notes(file, attribute.name, Style(style.decimal))
+    return replace(attribute, kind=kind)
 
 
 def typed_value(source: OpenSource, attribute: Attribute) -> str:
     """SQL for the attribute as a double, or for a category as text."""
-    column = Column(attribute.name, attribute.column, source.fields[attribute.column].type.upper())
-    by_kind = {"number": casts.outcome, "date": _days_since_1970, "category": casts.label}
-    return by_kind[attribute.kind](column, source.source)
+    if source.fields[attribute.column].type == "double":
+        column = Column(attribute.name, attribute.column, "DOUBLE")
+    else:
+        found = _profiles(source)[attribute.column]
+        column = found.column
+        if attribute.kind == "number" and found.plain == found.values:
+            return finite(f"try_cast({column.sql} as double)")
+    if attribute.kind == "date":
+        return f"epoch({casts.time(column, source.source)}) / 86400"
+    return (casts.outcome if attribute.kind == "number" else casts.label)(column, source.source)
 
 
-def _days_since_1970(column: Column, source: Source) -> str:
-    blanked = Column(column.name, casts.present(casts.text(column, source)))
-    return f"epoch({casts.time(blanked, source)}) / 86400"
+def _profiles(source: OpenSource) -> dict[str, Profile]:
+    """Of all its features that were loaded as text, made when the first is asked for."""
+    if source not in _PROFILES:
+        doubtful = any(column.point_is_doubtful for file in source.files for column in file.columns.values())
+        columns = {
+            name: Column(str(field.column), name, is_trimmed=True, point_is_doubtful=doubtful)
+            for name, field in source.fields.items()
+            if field.use == "feature" and field.type != "double"
+        }
+        _PROFILES[source] = profile(source.con, source.table, columns, source.source)
+    return _PROFILES[source]
 
 
 def _keys(names: Iterable[str | None]) -> set[str]:

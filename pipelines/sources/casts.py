@@ -1,41 +1,69 @@
 """SQL that turns a column into the type it should have, or stops with the value that it cannot."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from liftline.pipelines.catalog import MISSING_WORDS, NO_WORDS, YES_WORDS
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.database import literal
-from liftline.pipelines.sources.opening import Column
+from liftline.pipelines.sources.columns import Column, is_numeric, trimmed
+from liftline.pipelines.sources.dates import stored_time, try_counted, try_time
+from liftline.pipelines.sources.numerals import finite, try_number
 
 Cast = Callable[[Column, Source], str]
 
 # Marks an error raised by a cast, so that its sentence can be cut out of DuckDB's message.
 COMPLAINT = "liftline: "
 MISSING, YES, NO = (f"({', '.join(map(literal, words))})" for words in (MISSING_WORDS, YES_WORDS, NO_WORDS))
-NUMERIC_TYPES = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "FLOAT", "DOUBLE", "DECIMAL")
-DECIMAL_HINT = "Remove units and thousands separators, or set the source's 'decimal' to the right mark."
-
-# A space, tab, line break, no-break space and byte-order mark.
-_PADDING = literal(" \t\r\n\u00a0\ufeff")
-
-
-def is_numeric(column: Column) -> bool:
-    return column.type.removeprefix("U").startswith(NUMERIC_TYPES) and not column.type.endswith("]")
+DECIMAL_HINT = (
+    "If it has a comma or a point, give the decimal mark as the source's 'decimal'. If it stands for a blank, list "
+    "it in the source's 'missing'. Remove any unit."
+)
+TIME_HINT = (
+    "Write it year first, as in 2026-03-31 09:00+01:00, or give its layout as the source's 'time_format', such as "
+    "'%d/%m/%Y %H:%M'."
+)
+# The size from which a type cannot hold every whole number.
+INEXACT_FROM = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
 def text(column: Column, source: Source) -> str:
     if is_numeric(column):
         # A blank in a column of whole numbers makes many tools store 7 as 7.0.
         return f"nullif({label_of(f'{column.sql}::varchar')}, 'nan')"
-    return f"nullif(trim({column.sql}::varchar, {_PADDING}), '')"
+    return column.sql if column.is_trimmed else trimmed(f"({column.sql}::varchar)")
+
+
+def cleaned(column: Column, codes: list[str]) -> Column:
+    """The column with its text trimmed, and blank where it holds one of the `codes` for a missing value."""
+    if column.type == "VARCHAR":
+        column = replace(column, sql=trimmed(column.sql), is_trimmed=True)
+    if not codes:
+        return column
+    value = column.sql
+    if column.is_trimmed:
+        # -999 is also written -999.0 and -999,00.
+        value = rf"lower(regexp_replace({value}, '^(-?\d+)[.,]0{{1,2}}$', '\1'))"
+        listed = [label_key(literal(code)) for code in codes]
+    else:
+        # Cast to the column's own type, 0.5 would be the whole number 1.
+        type = "double" if is_numeric(column) and column.type != "FLOAT" else column.type
+        listed = [f"try_cast({literal(code)} as {type})" for code in codes]
+    return replace(column, sql=f"case when ({value} in ({', '.join(listed)})) is not true then {column.sql} end")
 
 
 def person_id(column: Column, source: Source) -> str:
     value = text(column, source)
-    if is_numeric(column):
+    if is_numeric(column) and column.type not in INEXACT_FROM:
         return value
-    real = f"case when lower({value}) not in ('total', 'totals', 'grand total') then {value} end"
-    return _or_complain(column, value, real, "looks like a line of totals, not a person. Remove that line.")
+    if is_numeric(column):
+        is_rounded = f"isfinite({column.sql}) and abs({column.sql}) >= {INEXACT_FROM[column.type]}"
+    else:
+        is_rounded = rf"contains({value}, '+') and regexp_full_match({value}, '\d([.,]\d+)?[eE]\+\d+')"
+    rounded = _complaint(column, value, "has lost digits by being stored as a number. Export the ids again, as text.")
+    is_totals = f"strlen({value}) in (5, 6, 11) and lower({value}) in ('total', 'totals', 'grand total')"
+    totals = _complaint(column, value, "looks like a line of totals, not a person. Remove that line.")
+    return f"case when {is_rounded} then {rounded} when {is_totals} then {totals} else {value} end"
 
 
 def label(column: Column, source: Source) -> str:
@@ -61,21 +89,22 @@ def number(column: Column, source: Source) -> str:
     if is_numeric(column):
         return finite(f"{column.sql}::double")
     value = text(column, source)
-    return _or_complain(column, present(value), try_number(value, source), f"is not a number. {DECIMAL_HINT}")
+    problem = f"is not a number that can be read for certain. {DECIMAL_HINT}"
+    return _or_complain(column, present(value), try_number(value, column, source), problem)
 
 
 def money(column: Column, source: Source) -> str:
     """A number that fits the exact decimal type in which values are added up."""
     value = number(column, source)
-    in_range = f"case when abs({value}) < 1e14 then {value} end"
-    return _or_complain(column, value, in_range, "is too large to be an amount. Name another column.")
+    too_large = _complaint(column, value, "is too large to be an amount. Name another column.")
+    return f"case when {column.sql} is null then null when abs({value}) >= 1e14 then {too_large} else {value} end"
 
 
 def outcome(column: Column, source: Source) -> str:
     if is_numeric(column):
         return number(column, source)
     value = text(column, source)
-    parsed = f"coalesce({try_number(value, source)}, {try_flag(value)})"
+    parsed = f"coalesce({try_number(value, column, source)}, {try_flag(value)})"
     return _or_complain(column, present(value), parsed, f"is not yes/no, true/false or a number. {DECIMAL_HINT}")
 
 
@@ -85,7 +114,7 @@ def voted(codes: list[str]) -> Cast:
     def cast(column: Column, source: Source) -> str:
         value, listed = text(column, source), ", ".join(["''", *(label_key(literal(code)) for code in codes)])
         coded = f"case when lower({value}) in ({listed}) then 1 end"
-        parsed = f"coalesce({coded}, {try_number(value, source)}, {try_flag(value)})"
+        parsed = f"coalesce({coded}, {try_number(value, column, source)}, {try_flag(value)})"
         problem = "is not yes/no or 0/1. If it is a way of voting, list it in sources.votes.voted_as."
         return _or_complain(column, present(value), parsed, problem)
 
@@ -105,15 +134,11 @@ def probability(column: Column, source: Source) -> str:
 def time(column: Column, source: Source) -> str:
     """A UTC timestamp. The connection's time zone, the campaign's, applies where there is no offset."""
     if column.type.startswith(("TIMESTAMP", "DATE")):
-        return f"make_timestamp(epoch_us({column.sql}::timestamptz))"
+        return stored_time(column)
     value = text(column, source)
-    return _or_complain(
-        column,
-        value,
-        try_time(value, source),
-        "is not a time that can be read for certain. Write it year first, as in 2026-03-31 09:00, or give "
-        "its layout as the source's 'time_format', such as '%d/%m/%Y %H:%M'.",
-    )
+    counted = is_numeric(column) and not source.time_format
+    parsed = try_counted(f"{column.sql}::double", column.style) if counted else try_time(value, column, source)
+    return _or_complain(column, present(value), parsed, f"is not a time that can be read for certain. {TIME_HINT}")
 
 
 def required(cast: Cast) -> Cast:
@@ -128,30 +153,14 @@ def present(value: str) -> str:
     return f"case when lower({value}) not in {MISSING} then {value} end"
 
 
-def finite(value: str) -> str:
-    return f"case when isfinite({value}) then {value} end"
-
-
-def try_number(value: str, source: Source) -> str:
-    if source.decimal == ",":
-        value = f"case when not contains({value}, '.') then replace({value}, ',', '.') end"
-    return finite(f"try_cast({value} as double)")
-
-
 def try_flag(value: str) -> str:
     return f"case when lower({value}) in {YES} then 1 when lower({value}) in {NO} then 0 end"
 
 
-def try_time(value: str, source: Source) -> str:
-    if source.time_format:
-        parsed = f"try_strptime({value}, {literal(source.time_format)})::timestamptz"
-    else:
-        # Left to itself, DuckDB reads 03/04/26 as a day in the year 3.
-        parsed = rf"case when regexp_matches({value}, '^\d{{4}}[-/]') then try_cast({value} as timestamptz) end"
-    return f"make_timestamp(epoch_us({parsed}))"
-
-
 def _or_complain(column: Column, value: str, parsed: str, problem: str) -> str:
+    return f"coalesce({parsed}, case when {value} is not null then {_complaint(column, value, problem)} end)"
+
+
+def _complaint(column: Column, value: str, problem: str) -> str:
     before, after = literal(f"{COMPLAINT}'"), literal(f"' in column '{column.name}' {problem}")
-    return f"""coalesce({parsed}, case when {value} is not null
-        then error({before} || left(({value})::varchar, 60) || {after}) end)"""
+    return f"error({before} || left(({value})::varchar, 60) || {after})"

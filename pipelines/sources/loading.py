@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,12 +14,19 @@ import duckdb
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.sources import People
-from liftline.pipelines.database import Connection, first_row
+from liftline.pipelines.database import Connection, first_row, literal
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.files import sha256
 from liftline.pipelines.record import InputFile
 from liftline.pipelines.sources import casts
-from liftline.pipelines.sources.opening import SourceFile, find_files, open_file
+from liftline.pipelines.sources.columns import PADDING, Column, Style
+from liftline.pipelines.sources.locations import locate, without_copies
+from liftline.pipelines.sources.opening import READ_ERRORS, SourceFile, open_file
+from liftline.pipelines.sources.styles import completed, distinct_values, style_notes, survey
+from liftline.pipelines.wording import choices
+
+SAMPLE_ROWS = 20_000
+# An id or an arm may well be 999 or 0, so codes for missing apply to these only by name.
+NEVER_CODED = ("person_id", "arm")
 
 Kind = TypeVar("Kind", bound=Source)
 
@@ -42,11 +51,16 @@ class Field:
 class OpenSource:
     def __init__(self, con: Connection, home: Path, name: str, source: Source, fields: Mapping[str, Field]):
         self.con, self.name, self.source, self.fields = con, name, source, dict(fields)
+        self.notes: list[str] = []
+        """Sentences on what was left out or inferred. Complete once the source is loaded."""
+        self._surveys: dict[tuple[SourceFile, int | None], dict[str, Style]] = {}
         named = [field for field in fields.values() if field.column]
-        self.files = [
-            open_file(con, path, source, [str(field.column) for field in named])
-            for path in find_files(home, source.path, f"the path of {name}")
-        ]
+        found = without_copies(locate(con, home, source, f"the path of {name}"), self.notes)
+        self.files = [open_file(con, each, source, [str(field.column) for field in named]) for each in found]
+        for column in source.missing if isinstance(source.missing, dict) else ():
+            if column_key(column) not in self.columns:
+                offer = choices(column, self.columns.values())
+                raise InputError(f"The 'missing' of {name} names '{column}', which is no column. {offer}")
         for file in self.files:
             for field in filter(lambda field: field.is_in(file), named):
                 file.column(str(field.column), field.setting)
@@ -55,7 +69,7 @@ class OpenSource:
     def table(self) -> str:
         return "given_" + re.sub(r"\W", "", self.name)
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, str]:
         """The names in any of its files, by `column_key`."""
         return {key: column.name for file in self.files for key, column in file.columns.items()}
@@ -71,33 +85,107 @@ class OpenSource:
         return {column: ", ".join(each) for column, each in uses.items()}
 
     def fingerprints(self) -> list[InputFile]:
-        return [
-            InputFile(source=self.name, path=str(file.path), bytes=file.path.stat().st_size, sha256=sha256(file.path))
-            for file in self.files
-        ]
+        taken = {str(file.path): file.located.fingerprint for file in self.files}
+        return [InputFile(source=self.name, path=path, bytes=size, sha256=sha) for path, (size, sha) in taken.items()]
 
     def load(self, table: str, may_be_empty: bool = False) -> None:
         """Create `table` with a column per field, and the rows in the files' order."""
         self.con.execute(f"create table {table} ({', '.join(f'{n} {f.type}' for n, f in self.fields.items())})")
-        for file in self.files:
-            with explained(file.path):
-                self.con.execute(f"insert into {table} {self._select(file)}")
+        # Hashed now, while DuckDB works: a downloaded copy does not outlast the connection.
+        with ThreadPoolExecutor(1) as hasher:
+            hasher.submit(self.fingerprints)
+            for file in self.files:
+                with explained(file.path):
+                    self._insert(table, file)
+                self.notes += file.notes
         if not may_be_empty and not first_row(self.con, f"select count(*) from {table}")[0]:
             raise InputError(f"{self.files[0].path} has no rows. Export it again, with its data.")
 
-    def _select(self, file: SourceFile) -> str:
+    def _insert(self, table: str, file: SourceFile) -> None:
+        """A clean file takes one pass. Another is surveyed, first by a sample, and read again."""
+        refusals: list[tuple[dict[str, Style], duckdb.Error]] = []
+        for rows in (0, SAMPLE_ROWS, None):
+            styles = self._styles(file, rows) if rows != 0 else {}
+            if refusals and styles == refusals[-1][0]:
+                continue
+            try:
+                file.reading(self.con, partial(self._insert_as, table, file, styles))
+            except READ_ERRORS as error:
+                if casts.COMPLAINT not in str(error):
+                    raise
+                refusals.append((styles, error))
+            else:
+                for name, style in styles.items():
+                    self.notes += style_notes(file.path, self._column(file, name).name, style)
+                return
+        raise refusals[-1][1]
+
+    def _insert_as(self, table: str, file: SourceFile, styles: dict[str, Style]) -> None:
+        self.con.execute(f"insert into {table} {self._select(file, styles)}")
+
+    def _styles(self, file: SourceFile, rows: int | None) -> dict[str, Style]:
+        """By field. The other files of a glob are heard only once all of this one has been."""
+        others = [self._survey(other, None) for other in self.files] if rows is None else []
+        styles = {
+            name: self._in_effect(file, name, completed(own, [other[name] for other in others if name in other]))
+            for name, own in self._survey(file, rows).items()
+        }
+        return {name: style for name, style in styles.items() if style != Style()}
+
+    def _survey(self, file: SourceFile, rows: int | None) -> dict[str, Style]:
+        if (file, rows) not in self._surveys:
+            any_style = Style(",", "$", True, True)
+            present = (name for name, field in self.fields.items() if field.is_in(file))
+            styled = (name for name in present if self._in_effect(file, name, any_style) != Style())
+            columns = {name: self._cleaned(file, name) for name in styled}
+
+            def surveyed() -> dict[str, Style]:
+                return survey(self.con, distinct_values(f"(from {file.scan} limit {rows or 'all'})", columns))
+
+            self._surveys[file, rows] = file.reading(self.con, surveyed) if columns else {}
+        return self._surveys[file, rows]
+
+    def _in_effect(self, file: SourceFile, name: str, style: Style) -> Style:
+        """The parts of `style` that change how a field is read: a time has no use for a decimal mark."""
+        cast, column = self.fields[name].cast, self._column(file, name)
+        plain = cast(column, self.source)
+        parts = ({key: value} for key, value in asdict(style).items())
+        used = (part for part in parts if cast(replace(column, style=Style(**part)), self.source) != plain)
+        return Style(**{key: value for part in used for key, value in part.items()})
+
+    def _column(self, file: SourceFile, name: str) -> Column:
+        return file.column(str(self.fields[name].column), self.fields[name].setting)
+
+    def _cleaned(self, file: SourceFile, name: str) -> Column:
+        column, missing = self._column(file, name), self.source.missing
+        if isinstance(missing, list):
+            return casts.cleaned(column, [] if name in NEVER_CODED else missing)
+        return casts.cleaned(column, self._codes.get(column_key(column.name), []))
+
+    @cached_property
+    def _codes(self) -> dict[str, list[str]]:
+        missing = self.source.missing
+        return {column_key(name): codes for name, codes in missing.items()} if isinstance(missing, dict) else {}
+
+    def _select(self, file: SourceFile, styles: dict[str, Style]) -> str:
+        """In two layers, because a cast names its value many times, and DuckDB would clean it for each."""
+        columns = {name: self._cleaned(file, name) for name, field in self.fields.items() if field.is_in(file)}
         values = [
-            field.cast(file.column(str(field.column), field.setting), self.source)
-            if field.is_in(file)
+            field.cast(replace(columns[name], sql=f"clean.{name}", style=styles.get(name, Style())), self.source)
+            if name in columns
             else field.otherwise
-            for field in self.fields.values()
+            for name, field in self.fields.items()
         ]
-        # Spreadsheets save an empty row as a line of commas.
-        filled = " or ".join(
-            f"{casts.text(column, self.source) if column.type == 'VARCHAR' else column.sql} is not null"
-            for column in file.columns.values()
-        )
-        return f"select {', '.join(values)} from {file.scan} where {filled}"
+        cleaned = ", ".join(f"{column.sql} as {name}" for name, column in columns.items()) or "1"
+        return f"select {', '.join(values)} from (select {cleaned} from {file.scan} where {_is_filled(file)}) as clean"
+
+
+def _is_filled(file: SourceFile) -> str:
+    """Spreadsheets save an empty row as a line of commas. The first cell settles it for most rows."""
+    first, *_ = columns = list(file.columns.values())
+    quick = f"ascii({first.sql}) between 33 and 126" if first.type == "VARCHAR" else f"{first.sql} is not null"
+    whole = f"trim(concat({', '.join(f'{column.sql}::varchar' for column in columns)}), {literal(PADDING)}) <> ''"
+    return f"case when {quick} then true else {whole} end"
 
 
 def numbered(name: str, sources: Sequence[Kind]) -> list[tuple[str, Kind]]:
@@ -111,7 +199,7 @@ def id_field(source_name: str, column: str | None) -> Field:
 
 def load_ids(con: Connection, home: Path, name: str, source: People) -> OpenSource:
     """A list of people, which may be empty."""
-    ids = OpenSource(con, home, name, source, {"person_id": Field(source.id, f"sources.{name}.id", casts.text)})
+    ids = OpenSource(con, home, name, source, {"person_id": Field(source.id, f"sources.{name}.id", casts.person_id)})
     ids.load(ids.table, may_be_empty=True)
     return ids
 
@@ -121,7 +209,7 @@ def explained(path: Path) -> Iterator[None]:
     """Turn DuckDB's complaints about a file's contents into a sentence."""
     try:
         yield
-    except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.IOException) as error:
+    except READ_ERRORS as error:
         if "Could not write" in str(error):
             raise  # A full disk is no fault of the file.
         raise InputError(f"{path}: {_explain(error)}") from error
@@ -131,14 +219,4 @@ def _explain(error: duckdb.Error) -> str:
     message = str(error)
     if casts.COMPLAINT in message:
         return message.partition(casts.COMPLAINT)[2]
-    line = re.search(r"on Line: (\d+)", message)
-    where = f"line {line[1]}" if line else "a line"
-    if "unicode" in message.lower():
-        return f"{where} is not UTF-8. Save the file as UTF-8, or set the source's 'encoding' to latin-1."
-    if widths := re.search(r"Columns: (\d+) Found: (\d+)", message):
-        return f"{where} has {widths[2]} cells, but the header has {widths[1]}. Correct or remove that line."
-    if "quote" in message.lower() and line:
-        return f"{where} has a quotation mark that is never closed. Correct that line."
-    if "state machine" in message:
-        return "its lines do not all end the same way, or it is not CSV. Save it again as CSV."
     return f"{message.splitlines()[0].rstrip('.')}. Export the file again."

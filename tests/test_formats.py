@@ -1,0 +1,144 @@
+import datetime
+import json
+
+import duckdb
+import pandas as pd
+import pytest
+import xlsxwriter
+
+from liftline.pipelines.config.reading import Source
+from liftline.pipelines.database import connect
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.run import Run
+from liftline.pipelines.sources import casts
+from liftline.pipelines.sources.loading import SAMPLE_ROWS, Field, OpenSource
+from tests.campaigns import raw, run_to, table_campaign
+from tests.test_reading import CLEAN, EXPECTED, contents_of, ingest
+
+HEADER = CLEAN.splitlines()[0].split(",")
+ROWS = [[None if cell == -1 else cell for cell in row] for row in EXPECTED]
+
+
+def ingest_from(folder, **source):
+    return run_to("ingest", table_campaign(folder, source=source))
+
+
+def write_workbook(path, **sheets):
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yyyy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number + 1, 1, row)
+
+
+def read(folder, cast, type, path="*.csv", **settings):
+    """The values of the column x, and the notes."""
+    with connect() as con:
+        source = OpenSource(con, folder, "it", Source(path=path, **settings), {"x": Field("x", "x", cast, type)})
+        source.load("loaded")
+        return [value for (value,) in con.execute("from loaded").fetchall()], " ".join(source.notes)
+
+
+def test_json_lines_may_leave_keys_out(tmp_path):
+    lines = [json.dumps({k: v for k, v in zip(HEADER, row, strict=True) if v is not None}) for row in ROWS]
+    contents = "\n".join(lines).replace('"12345678901234567891"', "12345678901234567891")
+    assert contents_of(ingest(tmp_path, contents, "table.jsonl")) == EXPECTED
+
+
+def test_a_workbook_with_a_title_totals_and_another_sheet(tmp_path):
+    write_workbook(tmp_path / "t.xlsx", About=[["Hello"]], Data=[["Spring"], [], HEADER, *ROWS, ["Total", None, 2]])
+    assert contents_of(ingest_from(tmp_path, path="t.xlsx", sheet="data")) == EXPECTED
+    with pytest.raises(InputError, match=r"'About', 'Data'.*'sheet'"):
+        ingest_from(tmp_path, path="t.xlsx")
+
+
+def test_a_workbooks_dates_and_numbers_need_no_setting(tmp_path):
+    write_workbook(tmp_path / "t.xlsx", day=[["x"], [datetime.date(2026, 4, 3)]], number=[["x"], [1.234]])
+    assert read(tmp_path, casts.time, "date", "t.xlsx", sheet="day")[0] == [datetime.date(2026, 4, 3)]
+    assert read(tmp_path, casts.number, "double", "t.xlsx", sheet="number", decimal=",")[0] == [1.234]
+
+
+def test_ids_that_lost_digits_are_refused(tmp_path):
+    write_workbook(tmp_path / "t.xlsx", Data=[["x"], [1234567890123456]])
+    pd.DataFrame({"x": [1.2345678901234567e19]}).to_parquet(tmp_path / "t.parquet")
+    for path in ("t.xlsx", "t.parquet"):
+        with pytest.raises(InputError, match="in column 'x' has lost digits"):
+            read(tmp_path, casts.person_id, "text", path)
+
+
+def test_a_duckdb_table_with_codes_for_missing(tmp_path):
+    with duckdb.connect(tmp_path / "crm.duckdb") as crm:
+        crm.execute("create table sends (id hugeint, arm text, bought bool, spend float, city text)")
+        crm.executemany("insert into sends values (?, ?, ?, ?, ?)", EXPECTED)
+    run = ingest_from(tmp_path, path="crm.duckdb", table="sends", missing=[-1, "none"])
+    assert contents_of(run)[0] == EXPECTED[1]
+    assert raw(run, "records")["attribute_2"].isna().sum() == 1
+    assert run.record.inputs[0].path.endswith("crm.duckdb#sends")
+    with pytest.raises(InputError, match="Did you mean 'sends'"):
+        ingest_from(tmp_path, path="crm.duckdb", table="send")
+
+
+def test_a_file_delivered_twice_is_read_once(tmp_path):
+    for name, value in {"a": 1, "b": 2, "c": 1}.items():
+        (tmp_path / f"{name}.csv").write_text(f"x\n{value}\n{value}\n")
+    values, notes = read(tmp_path, casts.number, "double")
+    assert values == [1, 1, 2, 2]
+    assert "c.csv is a copy of" in notes
+
+
+def test_only_a_last_line_is_totals(tmp_path):
+    (tmp_path / "a.csv").write_text("brand,x\nTotal,1\nShell,2\nGrand total,3\n")
+    values, notes = read(tmp_path, casts.number, "double")
+    assert values == [1, 2]
+    assert "line 4 ('Grand total') was skipped" in notes
+
+
+def test_values_beyond_the_sample_settle_or_contradict_a_reading(tmp_path):
+    (tmp_path / "a.csv").write_text("x;y\n" + "1.234;1\n" * SAMPLE_ROWS + "2,5;1\n")
+    values, notes = read(tmp_path, casts.number, "double")
+    assert (values[0], values[-1], "decimal commas" in notes) == (1234, 2.5, True)
+    (tmp_path / "a.csv").write_text("x\n" + "25/03/2026\n" * SAMPLE_ROWS + "03/25/2026\n")
+    with pytest.raises(InputError, match="'03/25/2026' in column 'x'"):
+        read(tmp_path, casts.time, "date")
+
+
+def test_other_files_of_a_glob_settle_the_order_of_dates(tmp_path):
+    (tmp_path / "a.csv").write_text("x\n03/04/2026\n")
+    (tmp_path / "b.csv").write_text("x\n13/04/2026\n")
+    values, notes = read(tmp_path, casts.time, "date")
+    assert values == [datetime.date(2026, 4, 3), datetime.date(2026, 4, 13)]
+    assert "day first" in notes
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("signup_date", ("45123", "45200"), "date"),
+        ("income", ("45123", "45200"), "number"),
+        ("seen", ("4 Mar 2025", "25/03/2025"), "date"),
+        ("kids", ("1", "3+"), "category"),
+        ("ages", ("18_24", "25_34"), "category"),
+        ("{{ it's }} <b>\\ 年齢", ("1", "2"), "number"),
+    ],
+)
+def test_the_kind_of_a_feature(tmp_path, name, values, kind):
+    run = ingest(tmp_path, CLEAN.replace("spend", name).replace("1.5", values[0]).replace(",20,", f",{values[1]},"))
+    assert raw(run, "attributes").set_index("name")["kind"][name] == kind
+
+
+@pytest.mark.parametrize(
+    "path", ["postgresql://ann:hunter2@db/crm", "postgresql://db/crm?password=hunter2", "s3://key:hunter2/x@b/a.csv"]
+)
+def test_a_password_in_the_campaign_file_is_refused_and_not_repeated(tmp_path, path):
+    with pytest.raises(InputError, match="holds a password") as refusal:
+        Run.start(table_campaign(tmp_path, source={"path": path, "table": "sends"}))
+    assert "hunter2" not in str(refusal.value)
+    assert not (tmp_path / "out").exists()
+
+
+def test_missing_credentials_are_named_before_anything_is_contacted(tmp_path, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
+    with pytest.raises(InputError, match="Set AWS_ACCESS_KEY_ID"):
+        ingest_from(tmp_path, path="s3://bucket/sends.csv")
+    with pytest.raises(InputError, match="set AIRFLOW_CONN_CRM"):
+        ingest_from(tmp_path, path="s3://bucket/sends.csv", connection="crm")
