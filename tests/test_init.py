@@ -207,7 +207,7 @@ def test_spellings_are_settled_only_where_the_values_allow(init):
     tables = {"b.csv": sends.assign(Delivered="02/03/2026", Leg=sends["Leg"].replace("x", "é")), "orders.csv": orders}
     path = init(tables, sep=";", decimal=",", encoding="latin-1", date_format="%d/%m/%Y %H:%M")
     sources = read_yaml(path)["sources"]
-    assert (sources["exposures"]["encoding"], sources["exposures"]["time_format"]) == ("latin-1", "")
+    assert (sources["exposures"]["encoding"], sources["exposures"]["time_format"]) == ("windows-1252", "")
     assert (sources["events"]["value"], sources["events"]["time"]) == ("Total", "Placed")
     assert blanks(path) == ["time_format"]
 

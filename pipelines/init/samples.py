@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,19 +17,15 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.init import names
 from liftline.pipelines.init.draft import Setting, fill_in, guess
 from liftline.pipelines.sources import casts
-from liftline.pipelines.sources.kinds import LOOKS_LIKE_DATE
+from liftline.pipelines.sources.columns import Column, Style
+from liftline.pipelines.sources.dates import DAY_AND_MONTH
 from liftline.pipelines.sources.loading import Field, OpenSource, explained
-from liftline.pipelines.sources.opening import Column, SourceFile, open_file
+from liftline.pipelines.sources.opening import SourceFile, open_file
+from liftline.pipelines.sources.styles import distinct_values, survey
 
 MAX_ROWS, MAX_CELLS = 100_000, 2_000_000
-VALUES_TRIED = 500
-DAY_OR_MONTH_FIRST = [
-    f"{first}{mark}{second}{mark}{year}{clock}"
-    for mark in "/.-"
-    for year in ("%y", "%Y")
-    for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-    for first, second in (("%d", "%m"), ("%m", "%d"))
-]
+# Latin-1 fits any bytes, so it comes last.
+ENCODINGS = sorted(get_args(Encoding), key=lambda encoding: encoding == "latin-1")
 
 
 @dataclass(eq=False)
@@ -98,58 +95,43 @@ class Sample:
         opened.load("sample", may_be_empty=True)
         self.spelt = self.con.execute("from sample").df().set_axis(self.columns, axis=1).astype("str")
         self.text = self.spelt.apply(lambda values: values.str.lower()) if len(self.spelt) else self.spelt
-        if not self.settings.keys() & {"decimal", "time_format"}:
-            self._find_spellings()
+        columns = {name: Column(name, key) for key, name in zip(fields, self.columns, strict=True)}
+        styles = survey(self.con, distinct_values("sample", columns))
         for name in self.columns:
-            if (numbers := self._cast(name, casts.outcome, self.source)) is not None:
-                self.numbers[name] = numbers.astype(float)
-            # A number is a time only if its column's name says so.
-            if (numbers is None or name in names.TIME) and (times := self._times(name, self.source)) is not None:
-                self.times[name] = times
+            self._read_column(Column(name, "value", style=styles.get(name, Style())))
 
-    def _times(self, name: str, source: Source) -> pd.Series | None:
-        return self._cast(name, casts.time, source)
+    def _read_column(self, column: Column) -> None:
+        """Where the values allow two readings, either will do to tell what they are for, and the user must choose."""
+        name, known = column.name, self.spelt[column.name].dropna()
+        if known.empty:
+            return
+        numbers, example = self._cast(column, casts.outcome), known.iloc[0]
+        if numbers is None and known.head(1000).str.fullmatch(r"-?[\d.,]+").all():
+            numbers = self._cast(replace(column, style=Style(decimal=",")), casts.number)
+            if numbers is not None:
+                self.settings["decimal"] = fill_in('the decimal mark of {}, "." or ","', name)
+        if numbers is not None:
+            self.numbers[name] = numbers.astype(float)
+        # A number is a time only if its column's name says so.
+        if (numbers is not None and name not in names.TIME) or not re.search(r"\d", example):
+            return
+        times = self._cast(column, casts.time)
+        if times is None and re.match(DAY_AND_MONTH, example):
+            times = self._cast(replace(column, style=Style(day_first=True)), casts.time)
+            layouts = ["%d/%m/%Y", "%m/%d/%Y %H:%M"]
+            self.settings["time_format"] = fill_in("the layout of {} in {}, such as {}", example, name, layouts)
+        if times is not None:
+            self.times[name] = times
 
-    def _cast(self, name: str, cast: casts.Cast, source: Source) -> pd.Series | None:
+    def _cast(self, column: Column, cast: casts.Cast) -> pd.Series | None:
         """None if the reader would refuse the column, or finds nothing in it."""
-        values = pd.DataFrame({"value": self.spelt[name].dropna().unique()}, dtype="str")
-        if values.empty:
-            return None
-        self.con.register("tried", values)
-        query = f"select value, {cast(Column(name, casts.present('value')), source)} as read from tried"
+        self.con.register("tried", pd.DataFrame({"value": self.spelt[column.name].dropna().unique()}, dtype="str"))
         try:
             with explained(Path()):
-                read = self.con.execute(query).df().set_index("value")["read"]
+                read = self.con.execute(f"select value, {cast(column, self.source)} as read from tried").df()
         except InputError:
             return None
-        return self.spelt[name].map(read) if read.notna().any() else None
-
-    def _find_spellings(self) -> None:
-        """Settles `decimal` and `time_format`, or leaves them for the user where the values allow two readings."""
-        for name in self.columns:
-            values = self.spelt[name].dropna().head(VALUES_TRIED)
-            if values.str.fullmatch(r"-?\d+,\d+").any() and "decimal" not in self.settings:
-                commas = self.source.model_copy(update={"decimal": ","})
-                if self._cast(name, casts.number, commas) is not None:
-                    if values.str.contains(r",(?:\d{1,2}|\d{4,})$|^-?0,").any():
-                        self.source, self.settings["decimal"] = commas, guess(",", "{} has decimal commas", name)
-                    else:
-                        self.settings["decimal"] = fill_in('"," if the commas in {} mark decimals', name)
-            looks_dated = values.str.fullmatch(LOOKS_LIKE_DATE.strip("'")).mean() > 0.5 if len(values) else False
-            if looks_dated and self._times(name, self.source) is None and not self.source.time_format:
-                self._find_time_format(name, values.iloc[0])
-
-    def _find_time_format(self, name: str, example: str) -> None:
-        tried = (self.source.model_copy(update={"time_format": layout}) for layout in DAY_OR_MONTH_FIRST)
-        fitting = [source for source in tried if self._times(name, source) is not None][:2]
-        layouts = [str(source.time_format) for source in fitting]
-        if len({layout[:2] for layout in layouts}) == 1:
-            self.settings["time_format"] = guess(layouts[0], "fits all of {}", name)
-        else:
-            offer = layouts or ["%d/%m/%Y %H:%M"]
-            self.settings["time_format"] = fill_in("the layout of {} in {}, such as {}", example, name, offer)
-        # Either reading will do for telling what the column is for.
-        self.source = fitting[0] if fitting else self.source
+        return self.spelt[column.name].map(read.set_index("value")["read"]) if read["read"].notna().any() else None
 
 
 def read_samples(con: Connection, paths: Sequence[Path]) -> Iterator[Sample]:
@@ -208,7 +190,7 @@ def _stem(path: Path) -> str:
 def _open(con: Connection, path: Path) -> tuple[SourceFile, Encoding, int]:
     """The file, the first encoding that reads it, and its number of rows."""
     refusals = []
-    for encoding in get_args(Encoding):
+    for encoding in ENCODINGS:
         try:
             file = open_file(con, path, Source(path=str(path), encoding=encoding), [])
             with explained(path):
