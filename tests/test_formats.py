@@ -47,8 +47,10 @@ def test_json_lines_may_leave_keys_out(tmp_path):
 
 def test_a_workbook_with_a_title_totals_and_another_sheet(tmp_path):
     write_workbook(tmp_path / "t.xlsx", About=[["Hello"]], Data=[["Spring"], [], HEADER, *ROWS, ["Total", None, 2]])
-    assert contents_of(ingest_from(tmp_path, path="t.xlsx", sheet="data")) == EXPECTED
-    with pytest.raises(InputError, match=r"'About', 'Data'.*'sheet'"):
+    assert contents_of(ingest_from(tmp_path, path="t.xlsx")) == EXPECTED
+    write_workbook(tmp_path / "t.xlsx", May=[HEADER, ROWS[0]], June=[HEADER, [*ROWS[0][:4], "Two\nlines"], *ROWS[1:]])
+    assert contents_of(ingest_from(tmp_path, path="t.xlsx", sheet="june"))[0][-1] == "Two\nlines"
+    with pytest.raises(InputError, match=r"'May', 'June'.*'sheet'"):
         ingest_from(tmp_path, path="t.xlsx")
 
 

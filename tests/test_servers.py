@@ -115,7 +115,7 @@ def test_a_dag_task_finds_the_connection_in_airflows_database(tmp_path, postgres
 
     airflow("db", "migrate")
     airflow("connections", "add", "crm", "--conn-uri", postgres[1])
-    log = airflow("dags", "test", "liftline_test", "--mark-success-pattern", "^(?!ingest)")
+    log = airflow("dags", "test", "liftline_test", "--mark-success-pattern", "(?!ingest).*")
     (record,) = (tmp_path / "campaigns").rglob("run.json")
     assert json.loads(record.read_text())["inputs"][0]["path"].endswith("#plain")
     assert_no_secret(tmp_path / "campaigns", log)

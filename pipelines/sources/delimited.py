@@ -97,7 +97,7 @@ def find_header(shown: object, file: Path, encoding: str, wanted: Collection[str
 def tidy(shown: object, given: Delimited, copy: Path, notes: list[str]) -> Delimited:
     """Copy the rows of data alone, in a form that DuckDB takes. Only a file that it refused comes here."""
     with copy.open("w", encoding="utf-8", newline="") as out:
-        writer, width = csv.writer(out, quoting=csv.QUOTE_ALL), len(given.names)
+        writer, width = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n"), len(given.names)
         for line, cells in _without_footer(shown, _rows(shown, given), width, notes):
             if len(cells) < width or _filled(cells[width:]):
                 raise InputError(

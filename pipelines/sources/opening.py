@@ -98,7 +98,7 @@ def open_file(con: Connection, path: Path | Located, source: Source, wanted: Col
             scan, columns = _open_json(con, file)
         else:
             if suffix in WORKBOOKS:
-                write_sheet(located.shown, located.file, source, file := scratch_file(con, ".csv"))
+                write_sheet(located.shown, located.file, source, wanted, file := scratch_file(con, ".csv"))
             delimited = find_header(located.shown, file, "utf-8" if suffix in WORKBOOKS else source.encoding, wanted)
             scan, columns = delimited.scan, delimited.columns
     _check_names(located.shown, columns)

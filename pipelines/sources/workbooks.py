@@ -1,6 +1,8 @@
 """A sheet of a workbook, written out as CSV so that titles and totals are found as in any other."""
 
 import csv
+import itertools
+from collections.abc import Collection
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
@@ -8,36 +10,43 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.sources.delimited import MAX_TITLE_LINES
 from liftline.pipelines.wording import choices, listing
 
 # A spreadsheet keeps 15 digits of a number.
 INEXACT_FROM = 1e15
 
 
-def write_sheet(shown: object, file: Path, source: Source, copy: Path) -> None:
+def write_sheet(shown: object, file: Path, source: Source, wanted: Collection[str], copy: Path) -> None:
     try:
         with CalamineWorkbook.from_path(file) as book, copy.open("w", encoding="utf-8", newline="") as out:
-            rows = _sheet(shown, book, source.sheet).iter_rows()
+            rows = _sheet(shown, book, source.sheet, wanted).iter_rows()
             csv.writer(out).writerows([_text(cell, source.decimal or ".") for cell in row] for row in rows)
     except CalamineError as error:
         raise InputError(f"Cannot read {shown}: {error}. Save it again as xlsx, with no password.") from error
 
 
-def _sheet(shown: object, book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
-    if wanted:
-        names = [name for name in book.sheet_names if column_key(name) == column_key(wanted)]
+def _sheet(shown: object, book: CalamineWorkbook, named: str | None, wanted: Collection[str]) -> CalamineSheet:
+    if named:
+        names = [name for name in book.sheet_names if column_key(name) == column_key(named)]
         if not names:
-            raise InputError(f"{shown} has no sheet '{wanted}'. {choices(wanted, book.sheet_names)}")
+            raise InputError(f"{shown} has no sheet '{named}'. {choices(named, book.sheet_names)}")
     else:
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
     filled = [sheet for sheet in sheets if sheet.height]
     if not filled:
         raise InputError(f"{shown} is empty. Export it again, with a header and rows.")
-    if len(filled) > 1:
-        offer = listing(sheet.name for sheet in filled)
+    fitting = [sheet for sheet in filled if _has_columns(sheet, wanted)] or filled
+    if len(fitting) > 1:
+        offer = listing(sheet.name for sheet in fitting)
         raise InputError(f"{shown} has the sheets {offer}. Name one as the source's 'sheet'.")
-    return filled[0]
+    return fitting[0]
+
+
+def _has_columns(sheet: CalamineSheet, wanted: Collection[str]) -> bool:
+    top = itertools.islice(sheet.iter_rows(), MAX_TITLE_LINES + 1)
+    return {column_key(str(cell)) for row in top for cell in row}.issuperset(map(column_key, wanted))
 
 
 def _text(cell: object, mark: str) -> str:
