@@ -25,6 +25,7 @@ from liftline.pipelines.sources.styles import completed, distinct_values, style_
 from liftline.pipelines.wording import choices
 
 SAMPLE_ROWS = 20_000
+MANY_FIELDS = 200
 # An id or an arm may well be 999 or 0, so codes for missing apply to these only by name.
 NEVER_CODED = ("person_id", "arm")
 
@@ -91,6 +92,9 @@ class OpenSource:
     def load(self, table: str, may_be_empty: bool = False) -> None:
         """Create `table` with a column per field, and the rows in the files' order."""
         self.con.execute(f"create table {table} ({', '.join(f'{n} {f.type}' for n, f in self.fields.items())})")
+        if len(self.fields) > MANY_FIELDS:
+            # Its time grows with the square of the columns, here and in later queries on this table.
+            self.con.execute("set disabled_optimizers = 'common_subexpressions'")
         # Hashed now, while DuckDB works: a downloaded copy does not outlast the connection.
         with ThreadPoolExecutor(1) as hasher:
             hasher.submit(self.fingerprints)

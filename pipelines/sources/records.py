@@ -54,12 +54,12 @@ def create_records(
                 from {source.table} as given {joins(lookups)}""")
 
     con.execute("create table categories (record_id bigint, attribute_id integer, level text)")
-    for attribute in attributes:
-        if attribute.kind == "category":
-            con.execute(f"""
-                insert into categories select record_id, {attribute.id}, {attribute.column}
-                from records where {attribute.column} is not null;
-                alter table records drop column {attribute.column}""")
+    if categories := [attribute for attribute in attributes if attribute.kind == "category"]:
+        ids, columns = [each.id for each in categories], ", ".join(each.column for each in categories)
+        con.execute(f"""
+            insert into categories
+            from (select record_id, unnest({ids}), unnest([{columns}]) as level from records) where level is not null;
+            create or replace table records as select * exclude ({columns}) from records""")
 
 
 def create_exposures(con: Connection, assignments: OpenSource, outcome_columns: int) -> None:
