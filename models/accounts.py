@@ -14,8 +14,9 @@ UNITS_TO_TRUST = 100
 def incremental_outcomes(wave: Trial) -> Interval | None:
     """The outcomes of the contacted, less those of controls weighted to stand for them. None if too many have none."""
     total, variance, measured = 0.0, 0.0, 0
-    for stratum, units in enumerate(wave.cell_units()):
-        part = wave.take(wave.wave == stratum)
+    strata = np.split(np.argsort(wave.wave, kind="stable"), np.bincount(wave.wave).cumsum()[:-1])
+    for rows, units in zip(strata, wave.cell_units(), strict=True):
+        part = wave.take(rows)
         treated = part.arm != CONTROL
         odds = np.where(treated, 0, 1 / part.probability - 1)
         if units[CONTROL] < MIN_UNITS_PER_ARM or not treated.any() or not odds.any():

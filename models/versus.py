@@ -32,7 +32,7 @@ def design_versus(
     options: Options, limits: np.ndarray, swapped: float, ties: np.ndarray, draw: np.ndarray
 ) -> tuple[np.ndarray, Design | None]:
     """The units within reach, and their design, in which a share `swapped` get another message than planned."""
-    in_use, order = np.count_nonzero(limits[2:]), np.argsort(draw, kind="stable")
+    in_use, order = int(np.count_nonzero(limits[2:])), np.argsort(draw, kind="stable")
     budget = float(limits[BUDGET])
     rate = min(swapped * in_use / max(in_use - 1, 1), 1)
     size = int(np.count_nonzero(options.rows[order].cumsum() <= min(limits[TARGETS], limits[2:].sum())))
@@ -40,7 +40,7 @@ def design_versus(
         units = np.sort(order[:size])
         part = Options(options.net[units], options.cost[units], options.rows[units])
         design = design_list(part, caps_only(limits), 0, 0, ties[units], rate)
-        spend: float = design.usage(part)[BUDGET]
+        spend = design.usage(part)[BUDGET]
         if spend <= budget * (1 + 1e-10):
             return units, design
         size = min(size - 1, math.floor(size * budget / spend + 1e-6))

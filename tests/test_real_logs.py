@@ -163,3 +163,11 @@ def test_awkward_labels_stay_text_and_thousands_of_levels_stay_few_columns(tmp_p
     assert set(targets(run.dir)["arm"]) == {arm}
     page = (run.dir / "report.html").read_text()
     assert "閲覧" in page and "<i>" not in page and "<b>'vue" not in page
+
+
+def test_the_run_says_what_the_reader_left_out(tmp_path):
+    for name in ("monday", "monday again"):
+        TABLE.to_csv(tmp_path / f"{name}.csv", index=False)
+    run = run_to("ingest", table_campaign(tmp_path, source={"path": "monday*.csv"}))
+    assert len(raw(run, "exposures")) == len(TABLE)
+    assert "is a copy of" in " ".join(run.record.notes)

@@ -43,6 +43,7 @@ def ingest(run: Run) -> None:
             con.execute(f"copy {table} to {literal(raw / f'{table}.parquet')}")
         with replacing(run.work / "sensitive.parquet") as scratch:
             con.execute(f"copy sensitive to {literal(scratch)}")
+    record.notes += dict.fromkeys(note for source in opened for note in source.notes)
     record.inputs = [fingerprint for source in opened for fingerprint in source.fingerprints()]
     record.columns = {source.name: source.uses for source in opened}
     audience = record.columns.get("people") or record.columns.get("audience") or record.columns.get("table", {})
