@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -262,3 +263,22 @@ def test_a_public_experiment_runs_after_one_edit_at_most(tmp_path, name, expecte
     assert (campaign.sources.assignments.arm, experiment.control, outcome, experiment.cluster) == expected
     assert set(campaign.features.exclude) == leaks
     assert run_to("validate", path).record.arms[0] == experiment.control
+
+
+def test_each_sheet_of_a_workbook_counts_as_a_file(tmp_path):
+    with pd.ExcelWriter(tmp_path / "crm.xlsx") as book:
+        for name, table in zip(("Customers", "Sends", "Orders"), shop(), strict=True):
+            table.to_excel(book, sheet_name=name, index=False)
+        pd.DataFrame({"About": ["An export"]}).to_excel(book, sheet_name="Notes", index=False)
+    assert main(["init", str(tmp_path), "--out", str(tmp_path / "c.yml")]) == 0
+    sheets = {role: source["sheet"] for role, source in read_yaml(tmp_path / "c.yml")["sources"].items()}
+    assert sheets == {"people": "Customers", "exposures": "Sends", "events": "Orders"}
+    assert "crm.xlsx#Notes" in (tmp_path / "c.yml").read_text()
+
+
+def test_each_table_of_a_database_counts_as_a_file(tmp_path):
+    with duckdb.connect(tmp_path / "crm.duckdb") as con:
+        con.from_df(make_table(200)).create("results")
+    assert main(["init", str(tmp_path), "--out", str(tmp_path / "c.yml")]) == 0
+    source = load_campaign(tmp_path / "c.yml").sources.table
+    assert (source.path, source.table, source.arm) == ("crm.duckdb", "results", "arm")

@@ -26,7 +26,8 @@ def draft_campaign(samples: list[Sample], home: Path) -> Draft:
         for sample, columns in sources:
             draft.add(role, {"path": path_setting(sample, home)} | columns | sample.settings)
     for sample in roles.unused:
-        unused = [file.path.name for file in sample.files]
+        sheet = f"#{sample.source.sheet}" if sample.source.sheet else ""
+        unused = [file.path.name + sheet for file in sample.files]
         draft.remarks.append(sentence("Not used, as its part is unclear: {}. Opt-outs go under suppress.", unused))
 
     if HOLDOUT in roles.sources:

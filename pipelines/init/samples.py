@@ -20,8 +20,10 @@ from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.columns import Column, Style
 from liftline.pipelines.sources.dates import DAY_AND_MONTH
 from liftline.pipelines.sources.loading import Field, OpenSource, explained
-from liftline.pipelines.sources.opening import SourceFile, open_file
+from liftline.pipelines.sources.opening import DATABASES, WORKBOOKS, SourceFile, open_file, readable
 from liftline.pipelines.sources.styles import distinct_values, survey
+from liftline.pipelines.sources.tables import duckdb_tables
+from liftline.pipelines.sources.workbooks import filled_sheets
 
 MAX_ROWS, MAX_CELLS = 100_000, 2_000_000
 # Latin-1 fits any bytes, so it comes last.
@@ -47,9 +49,15 @@ class Sample:
 
     @property
     def name(self) -> str:
-        """Its folder's, if the files are named only by dates or numbers."""
+        """Its sheet's or table's. Or its folder's, if the files are named only by dates or numbers."""
+        if part := self.source.sheet or self.source.table:
+            return part
         path = self.files[0].path
         return path.parent.name if all(map(names.PART.is_all_of, names.words(_stem(path)))) else _stem(path)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(self.source.path)] if self.source.table else [file.path for file in self.files]
 
     @property
     def columns(self) -> list[str]:
@@ -135,30 +143,49 @@ class Sample:
 
 
 def read_samples(con: Connection, paths: Sequence[Path]) -> Iterator[Sample]:
-    groups: dict[tuple[Encoding, object], list[SourceFile]] = {}
+    groups: dict[object, tuple[Source, list[SourceFile]]] = {}
     rows = {}
-    for path in paths:
-        file, encoding, rows[path] = _open(con, path)
-        # Orders and refunds, or a holdout and opt-outs, may well have the same columns.
-        stem = _stem(path)
-        kind = (frozenset(file.columns), names.EVENT_NAME.find(stem), stem in names.OPT_OUT_FILE)
-        groups.setdefault((encoding, kind), []).append(file)
+    for part in (part for path in paths for part in _parts(con, path)):
+        file, source, count = _open(con, part)
+        rows[file] = count
+        groups.setdefault(_kind(file, source), (source, []))[1].append(file)
     # With one thread, the same files give the same sample.
     con.execute("set threads = 1")
-    for (encoding, _), files in groups.items():
-        sample = Sample(con, files, Source(path=str(files[0].path), encoding=encoding))
-        if encoding != "utf-8":
-            sample.settings["encoding"] = guess(encoding, "the file is not UTF-8")
-        size = sum(rows[file.path] for file in files)
+    for source, files in groups.values():
+        settings = {key: Setting(part) for key in ("sheet", "table") if (part := getattr(source, key))}
+        if source.encoding != "utf-8":
+            settings["encoding"] = guess(source.encoding, "the file is not UTF-8")
+        sample = Sample(con, files, source, settings)
+        size = sum(rows[file] for file in files)
         sample.share = min(1, min(MAX_ROWS, MAX_CELLS / len(sample.columns)) / max(size, 1))
         drawn = f"using sample {100 * sample.share:.8f}% (bernoulli, 0)" if sample.share < 1 else ""
         sample.read([drawn] * len(files))
         yield sample
 
 
+def _parts(con: Connection, path: Path) -> list[Source]:
+    """Each table of a database, and each of a workbook's several sheets, counts as a file."""
+    whole, suffix = Source(path=str(path)), path.suffix.lower()
+    with readable(path):
+        tables = duckdb_tables(con, path) if suffix in DATABASES else []
+        sheets = filled_sheets(path, path) if suffix in WORKBOOKS else []
+    parts = [{"table": name} for name in tables] + [{"sheet": name} for name in sheets if len(sheets) > 1]
+    return [whole.model_copy(update=part) for part in parts] or [whole]
+
+
+def _kind(file: SourceFile, source: Source) -> object:
+    """What the parts of one source have in common."""
+    if source.table:
+        return file.path
+    stem = _stem(file.path)
+    # Orders and refunds, or a holdout and opt-outs, may well have the same columns.
+    by_name = (names.EVENT_NAME.find(stem), stem in names.OPT_OUT_FILE)
+    return source.encoding, source.sheet, frozenset(file.columns), by_name
+
+
 def path_setting(sample: Sample, home: Path) -> Setting:
     """A path from `home`, or a pattern that matches these parts and no other file."""
-    parts = sorted(os.path.relpath(file.path, home) for file in sample.files)
+    parts = sorted(os.path.relpath(path, home) for path in sample.paths)
     if len(parts) == 1:
         return Setting(parts[0])
     start = _common_start(parts)
@@ -187,14 +214,15 @@ def _stem(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
-def _open(con: Connection, path: Path) -> tuple[SourceFile, Encoding, int]:
-    """The file, the first encoding that reads it, and its number of rows."""
-    refusals = []
+def _open(con: Connection, part: Source) -> tuple[SourceFile, Source, int]:
+    """The file, `part` with the first encoding that reads it, and its number of rows."""
+    path, refusals = Path(part.path), []
     for encoding in ENCODINGS:
+        source = part.model_copy(update={"encoding": encoding})
         try:
-            file = open_file(con, path, Source(path=str(path), encoding=encoding), [])
+            file = open_file(con, path, source, [])
             with explained(path):
-                return file, encoding, file.count_rows(con)
+                return file, source, file.count_rows(con)
         except InputError as refusal:
             refusals.append(refusal)
             if "'encoding'" not in str(refusal):

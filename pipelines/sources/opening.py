@@ -76,7 +76,7 @@ class SourceFile:
         """Point `scan` at a copy with nothing but rows of data. False if there is nothing more to tidy."""
         if not self.delimited or self.delimited.is_tidy:
             return False
-        with _readable(self.path):
+        with readable(self.path):
             self.delimited = tidy(self.path, self.delimited, scratch_file(con, ".csv"), self.notes)
         self.scan = self.delimited.scan
         return True
@@ -87,7 +87,7 @@ def open_file(con: Connection, path: Path | Located, source: Source, wanted: Col
     located = path if isinstance(path, Located) else Located(path, path)
     file, delimited = located.file, None
     suffix = (file.with_suffix("") if is_zipped(file) else file).suffix.lower()
-    with _readable(located.shown):
+    with readable(located.shown):
         if suffix in PARQUET:
             scan, columns = _open_parquet(con, file)
         elif suffix in DATABASES or source.table:
@@ -136,7 +136,7 @@ def _check_names(shown: object, columns: list[Column]) -> None:
 
 
 @contextmanager
-def _readable(shown: object) -> Iterator[None]:
+def readable(shown: object) -> Iterator[None]:
     try:
         yield
     except UnicodeError:

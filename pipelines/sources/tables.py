@@ -1,6 +1,8 @@
 """A database's table, streamed into a Parquet file: one snapshot to read and to fingerprint, and no lock kept."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -16,11 +18,24 @@ CONNECT_SECONDS = 10
 LIBPQ_EXTRAS = ("sslmode", "sslcert", "sslkey", "sslrootcert", "sslpassword", "options", "connect_timeout")
 
 
-def copy_duckdb_table(con: Connection, shown: object, file: Path, table: str | None, copy: Path) -> None:
+@contextmanager
+def _attached(con: Connection, file: Path) -> Iterator[dict[str, tuple[str, str]]]:
+    """The schema and name of each table, by what a campaign file calls it."""
     con.execute(f"attach {literal(file)} as given_database (type duckdb, read_only)")
     try:
         listed = "select table_schema, table_name from information_schema.tables where table_catalog = 'given_database'"
-        known = {f"{schema}.{name}".removeprefix("main."): (schema, name) for schema, name in _rows(con, listed)}
+        yield {f"{schema}.{name}".removeprefix("main."): (schema, name) for schema, name in _rows(con, listed)}
+    finally:
+        con.execute("detach given_database")
+
+
+def duckdb_tables(con: Connection, file: Path) -> list[str]:
+    with _attached(con, file) as known:
+        return sorted(known)
+
+
+def copy_duckdb_table(con: Connection, shown: object, file: Path, table: str | None, copy: Path) -> None:
+    with _attached(con, file) as known:
         wanted = (table or "").lower().removeprefix("main.")
         found = next((parts for name, parts in known.items() if name.lower() == wanted), None)
         if not found:
@@ -33,8 +48,6 @@ def copy_duckdb_table(con: Connection, shown: object, file: Path, table: str | N
             for column, type, *_ in _rows(con, f"describe {name}")
         )
         con.execute(f"copy (select {columns} from {name}) to {literal(copy)}")
-    finally:
-        con.execute("detach given_database")
 
 
 def copy_postgresql_table(source: Source, copy: Path) -> None:

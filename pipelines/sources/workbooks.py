@@ -2,7 +2,8 @@
 
 import csv
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
@@ -18,15 +19,26 @@ INEXACT_FROM = 1e15
 
 
 def write_sheet(shown: object, file: Path, source: Source, wanted: Collection[str], copy: Path) -> None:
+    with _opened(shown, file) as book, copy.open("w", encoding="utf-8", newline="") as out:
+        rows = _sheet(shown, book, source.sheet, wanted).iter_rows()
+        csv.writer(out).writerows([_text(cell, source.decimal or ".") for cell in row] for row in rows)
+
+
+def filled_sheets(shown: object, file: Path) -> list[str]:
+    with _opened(shown, file) as book:
+        return [sheet.name for sheet in _filled(shown, book, None)]
+
+
+@contextmanager
+def _opened(shown: object, file: Path) -> Iterator[CalamineWorkbook]:
     try:
-        with CalamineWorkbook.from_path(file) as book, copy.open("w", encoding="utf-8", newline="") as out:
-            rows = _sheet(shown, book, source.sheet, wanted).iter_rows()
-            csv.writer(out).writerows([_text(cell, source.decimal or ".") for cell in row] for row in rows)
+        with CalamineWorkbook.from_path(file) as book:
+            yield book
     except CalamineError as error:
         raise InputError(f"Cannot read {shown}: {error}. Save it again as xlsx, with no password.") from error
 
 
-def _sheet(shown: object, book: CalamineWorkbook, named: str | None, wanted: Collection[str]) -> CalamineSheet:
+def _filled(shown: object, book: CalamineWorkbook, named: str | None) -> list[CalamineSheet]:
     if named:
         names = [name for name in book.sheet_names if column_key(name) == column_key(named)]
         if not names:
@@ -37,6 +49,11 @@ def _sheet(shown: object, book: CalamineWorkbook, named: str | None, wanted: Col
     filled = [sheet for sheet in sheets if sheet.height]
     if not filled:
         raise InputError(f"{shown} is empty. Export it again, with a header and rows.")
+    return filled
+
+
+def _sheet(shown: object, book: CalamineWorkbook, named: str | None, wanted: Collection[str]) -> CalamineSheet:
+    filled = _filled(shown, book, named)
     fitting = [sheet for sheet in filled if _has_columns(sheet, wanted)] or filled
     if len(fitting) > 1:
         offer = listing(sheet.name for sheet in fitting)
