@@ -11,6 +11,7 @@ from liftline.pipelines.database import connect
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
+from liftline.pipelines.sources.delimited import find_header
 from liftline.pipelines.sources.loading import SAMPLE_ROWS, Field, OpenSource
 from tests.campaigns import raw, run_to, table_campaign
 from tests.test_reading import CLEAN, EXPECTED, contents_of, ingest
@@ -144,3 +145,17 @@ def test_missing_credentials_are_named_before_anything_is_contacted(tmp_path, mo
         ingest_from(tmp_path, path="s3://bucket/sends.csv")
     with pytest.raises(InputError, match="set AIRFLOW_CONN_CRM"):
         ingest_from(tmp_path, path="s3://bucket/sends.csv", connection="crm")
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "Spring export, March\nFilter: all\n\n" + CLEAN.replace(",", ";").replace(".", ","),
+        "Report:,Spring,Created:,\n\n" + CLEAN,
+        CLEAN.replace("Leeds", "a|b|c|d|e|f|g|h"),
+        CLEAN.replace("\n", "\n\n"),
+    ],
+)
+def test_a_header_is_found_with_no_names_to_look_for(tmp_path, contents):
+    (tmp_path / "t.csv").write_text(contents)
+    assert find_header("t.csv", tmp_path / "t.csv", "utf-8", []).names == HEADER

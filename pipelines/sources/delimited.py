@@ -59,6 +59,28 @@ class Delimited:
             when regexp_full_match(trim({first}), {literal(TOTALS)}) then error('totals') else true end)"""
 
 
+@dataclass(frozen=True)
+class _Header:
+    """A line that may be the header, if the file has this delimiter."""
+
+    delimiter: str
+    names: list[str]
+    line: int
+    matches: int
+    is_wide: bool
+    widths: dict[int, int]
+    """The number of cells in each of the first rows, by the line on which it ends."""
+
+    @property
+    def rank(self) -> tuple[bool, int, int]:
+        return self.is_wide, -self.line, _filled(self.names)
+
+    def is_title_of(self, other: "_Header") -> bool:
+        """As 'Sales, March' is, above a wider line with semicolons that could be no row of it."""
+        is_wider = other.is_wide and _filled(other.names) > _filled(self.names)
+        return is_wider and other.line > self.line and self.widths.get(other.line) != len(self.names)
+
+
 def is_zipped(file: Path) -> bool:
     return file.suffix.lower() == ".gz"
 
@@ -74,24 +96,31 @@ def find_header(shown: object, file: Path, encoding: str, wanted: Collection[str
         lines = list(itertools.islice(iter(lambda: text.readline(MAX_LINE_BYTES), ""), MAX_TITLE_LINES + 1))
     if any(len(line) >= MAX_LINE_BYTES for line in lines):
         raise InputError(f"{shown} has a line beyond the limit of {MAX_LINE_BYTES:,} bytes. Is it CSV?")
-    wanted_keys, candidates = set(map(column_key, wanted)), []
-    for delimiter in DELIMITERS:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        records = [([_name(cell) for cell in cells], reader.line_num) for cells in reader]
-        widest = max((_filled(cells) for cells, _ in records), default=0)
-        for number, (names, skip) in enumerate(records, 1):
-            if filled := _filled(names):
-                matches = len(wanted_keys.intersection(map(column_key, names)))
-                # DuckDB counts lines in its own way once they hold quotation marks.
-                awkward = skip != number or '"' in "".join(lines[: skip - 1]) or encoding == "windows-1252"
-                rank = (matches, filled > max(1, widest / 2), -skip, filled)
-                candidates.append((rank, Delimited(file, encoding, delimiter, names, skip, awkward)))
-    if not candidates:
+    readings = [_best_header(lines, delimiter, set(map(column_key, wanted))) for delimiter in DELIMITERS]
+    if not (headers := list(filter(None, readings))):
         raise InputError(f"{shown} is empty. Export it again, with a header and rows.")
-    found = max(candidates, key=lambda candidate: candidate[0])[1]
+    best = max(headers, key=lambda one: (one.matches, not any(map(one.is_title_of, headers)), one.rank))
+    # DuckDB counts lines in its own way once they hold quotation marks.
+    awkward = '"' in "".join(lines[: best.line - 1]) or encoding == "windows-1252"
+    found = Delimited(file, encoding, best.delimiter, best.names, best.line, awkward)
     if undecoded := next(filter(UNDECODED.search, found.names), None):
         raise _not_text(shown, "its header", undecoded, encoding)
     return found
+
+
+def _best_header(lines: list[str], delimiter: str, wanted_keys: set[str]) -> _Header | None:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    records = {reader.line_num: list(map(_name, cells)) for cells in reader}  # noqa: B035 (it advances)
+    widths = {line: len(cells) for line, cells in records.items()}
+    widest, candidates = max(map(_filled, records.values()), default=0), []
+    for line, names in records.items():
+        if filled := _filled(names):
+            # A header may leave an index unnamed, but a shorter line above a gap is a title.
+            stands_apart = filled < widest - 1 and not _filled(records.get(line + 1, names))
+            is_wide = filled > max(1, widest / 2) and not stands_apart
+            matches = len(wanted_keys.intersection(map(column_key, names)))
+            candidates.append(_Header(delimiter, names, line, matches, is_wide, widths))
+    return max(candidates, key=lambda each: (each.matches, each.rank), default=None)
 
 
 def tidy(shown: object, given: Delimited, copy: Path, notes: list[str]) -> Delimited:
