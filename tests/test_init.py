@@ -282,3 +282,11 @@ def test_each_table_of_a_database_counts_as_a_file(tmp_path):
     assert main(["init", str(tmp_path), "--out", str(tmp_path / "c.yml")]) == 0
     source = load_campaign(tmp_path / "c.yml").sources.table
     assert (source.path, source.table, source.arm) == ("crm.duckdb", "results", "arm")
+
+
+def test_a_holdout_list_may_have_the_columns_of_the_sends(init):
+    people, sends, orders = shop()
+    held, sends = sends["Leg"] == "CTRL", sends.drop(columns="Leg")
+    path = init({"customers.csv": people, "sends.csv": sends[~held], "holdout.csv": sends[held], "orders.csv": orders})
+    sources = load_campaign(path).sources
+    assert (sources.exposures.path, sources.holdout.path) == ("sends.csv", "holdout.csv")

@@ -178,8 +178,10 @@ def _kind(file: SourceFile, source: Source) -> object:
     if source.table:
         return file.path
     stem = _stem(file.path)
-    # Orders and refunds, or a holdout and opt-outs, may well have the same columns.
-    by_name = (names.EVENT_NAME.find(stem), stem in names.OPT_OUT_FILE)
+    untimed = [column.name for column in file.columns.values() if column.name not in names.TIME]
+    has_arm = any(words.among(untimed) for words in (names.ARM, names.MESSAGE, names.GROUP))
+    # Orders and refunds, or sends, a holdout and opt-outs, may well have the same columns.
+    by_name = (names.EVENT_NAME.find(stem), stem in names.OPT_OUT_FILE, stem in names.CONTROL and not has_arm)
     return source.encoding, source.sheet, frozenset(file.columns), by_name
 
 
