@@ -290,3 +290,11 @@ def test_a_holdout_list_may_have_the_columns_of_the_sends(init):
     path = init({"customers.csv": people, "sends.csv": sends[~held], "holdout.csv": sends[held], "orders.csv": orders})
     sources = load_campaign(path).sources
     assert (sources.exposures.path, sources.holdout.path) == ("sends.csv", "holdout.csv")
+
+
+@pytest.mark.parametrize("ids", ["C00001\nC00002\n", "ann@example.com\nbo@example.org\n"])
+def test_a_list_with_no_header_is_refused(tmp_path, capsys, ids):
+    make_table(200).to_csv(tmp_path / "table.csv", index=False)
+    (tmp_path / "opt_outs.csv").write_text(ids)
+    assert main(["init", str(tmp_path), "--out", str(tmp_path / "c.yml")]) == 2
+    assert f"opt_outs.csv starts with '{ids.split()[0]}'" in capsys.readouterr().err

@@ -160,7 +160,21 @@ def read_samples(con: Connection, paths: Sequence[Path]) -> Iterator[Sample]:
         sample.share = min(1, min(MAX_ROWS, MAX_CELLS / len(sample.columns)) / max(size, 1))
         drawn = f"using sample {100 * sample.share:.8f}% (bernoulli, 0)" if sample.share < 1 else ""
         sample.read([drawn] * len(files))
+        _require_header(sample)
         yield sample
+
+
+def _require_header(sample: Sample) -> None:
+    """Or the first person of a bare list of opt-outs would become its column's name, and be contacted."""
+
+    def shape(text: str) -> str:
+        return "@" if "@" in text else re.sub(r"(?i)[\da-f]+", "0", text)
+
+    first = sample.columns[0]
+    if re.search(r"[\d@]", first) and shape(first) in map(shape, sample.spelt[first].dropna().head(100)):
+        raise InputError(
+            f"{sample.files[0].path} starts with '{first}', which looks like data. Add a line that names the columns."
+        )
 
 
 def _parts(con: Connection, path: Path) -> list[Source]:
