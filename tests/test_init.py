@@ -298,3 +298,12 @@ def test_a_list_with_no_header_is_refused(tmp_path, capsys, ids):
     (tmp_path / "opt_outs.csv").write_text(ids)
     assert main(["init", str(tmp_path), "--out", str(tmp_path / "c.yml")]) == 2
     assert f"opt_outs.csv starts with '{ids.split()[0]}'" in capsys.readouterr().err
+
+
+def test_a_second_sheet_of_results_is_no_audience(tmp_path, capsys):
+    with pd.ExcelWriter(tmp_path / "crm.xlsx") as book:
+        for seed, name in enumerate(("May", "June")):
+            make_table(200, seed=seed).to_excel(book, sheet_name=name, index=False)
+    assert main(["init", str(tmp_path), "--out", str(tmp_path / "c.yml")]) == 0
+    assert list(read_yaml(tmp_path / "c.yml")["sources"]) == ["table"]
+    assert "Not used" in capsys.readouterr().out

@@ -14,6 +14,7 @@ from liftline.pipelines.init.columns import (
     time_of,
 )
 from liftline.pipelines.init.design import (
+    ENOUGH_EVIDENCE,
     arm_evidence,
     find_arm,
     find_blank_arm,
@@ -57,7 +58,8 @@ def find_roles(samples: list[Sample]) -> Roles:
     # People first, and the widest of them, since the rest are matched with their ids and columns.
     others = sorted(set(samples) - {main}, key=lambda each: (-len(each.columns), each.name))
     others.sort(key=lambda each: each.name not in names.PEOPLE_FILE)
-    roles = Roles()
+    roles = Roles(unused=[each for each in others if _is_more_of(each, main)])
+    others = [each for each in others if each not in roles.unused]
     audiences = [each for each in others if _shares_features(each, main)]
     person = own_id(main, others, main.columns)
     joined = [each for each in others if each not in audiences and person and matching_id(each, [(main, person)])]
@@ -93,10 +95,20 @@ def _looks_like_assignments(sample: Sample) -> tuple[float, int]:
     return max(arm_evidence(sample).values(), default=0) + by_name, len(sample.columns)
 
 
+def _is_list(sample: Sample) -> bool:
+    return sample.name in names.OPT_OUT_FILE or sample.name in names.CONTROL
+
+
+def _is_more_of(sample: Sample, main: Sample) -> bool:
+    """As June's sheet is of May's. One source cannot hold both, but it is no audience or log of events either."""
+    if set(sample.columns) != set(main.columns) or _is_list(sample):
+        return False
+    return sample.name in names.SENDS_FILE or max(arm_evidence(sample).values(), default=0) >= ENOUGH_EVIDENCE
+
+
 def _shares_features(sample: Sample, table: Sample) -> bool:
     shared = [column for column in sample.columns if same_name(table, column) and column not in sample.times]
-    is_list = sample.name in names.OPT_OUT_FILE or sample.name in names.CONTROL
-    return not is_list and len(shared) > max(1, len(sample.columns) / 2)
+    return not _is_list(sample) and len(shared) > max(1, len(sample.columns) / 2)
 
 
 def _add_exposures(roles: Roles, sample: Sample, person: str, others: list[Sample]) -> None:
