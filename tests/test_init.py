@@ -307,3 +307,9 @@ def test_a_second_sheet_of_results_is_no_audience(tmp_path, capsys):
     assert main(["init", str(tmp_path), "--out", str(tmp_path / "c.yml")]) == 0
     assert list(read_yaml(tmp_path / "c.yml")["sources"]) == ["table"]
     assert "Not used" in capsys.readouterr().out
+
+
+def test_an_address_is_refused_without_its_password(tmp_path, capsys):
+    assert main(["init", "postgresql://reader:hunter2@127.0.0.1/crm", "--out", str(tmp_path / "c.yml")]) == 2
+    message = capsys.readouterr().err
+    assert "reads local files" in message and "hunter2" not in message

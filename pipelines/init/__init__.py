@@ -34,6 +34,9 @@ def init(patterns: Sequence[str], out: Path) -> str:
 
 def _data_files(patterns: Sequence[str]) -> list[Path]:
     """A folder stands for the files in it."""
+    if any("://" in each for each in patterns):
+        # The address is not repeated, since it may hold a password.
+        raise InputError("init reads local files. Give it an export, then put the address in the source's 'path'.")
     patterns = [f"{glob.escape(each)}/*" if Path(each).is_dir() else each for each in patterns]
     found = [path for pattern in patterns for path in find_files(Path(), pattern, "the file's name")]
     paths = sorted({path.parent.resolve() / path.name for path in found if not path.name.endswith(NOT_DATA)})
