@@ -2,6 +2,7 @@
 
 from liftline.models.estimate import Interval
 from liftline.pipelines.record import RunRecord
+from liftline.pipelines.wording import listing
 
 # Beyond this, the normal approximation is not to be trusted with a figure.
 LONGEST_ODDS = 10_000
@@ -50,13 +51,25 @@ def _why_held(record: RunRecord) -> str:
 def _who(record: RunRecord) -> str:
     sends = ", ".join(f"'{arm}' to {rows:,}" for arm, rows in record.targets_by_arm.items())
     if record.rule == "everyone":
-        return f"Send {sends}. The winning message is '{record.best_arm}'."
+        return f"Send {sends}.{_winner(record)}"
     if record.control_is_message:
         return f"Send {sends}, each to those on whom it works best."
     avoided = record.counts.get("do_not_contact")
     return f"Send {sends}: those whom contact is likeliest to sway." + (
         f" Leave alone the {avoided:,} whom it would probably put off." if avoided else ""
     )
+
+
+def _winner(record: RunRecord) -> str:
+    if len(record.effects) == 1 and not record.control_is_message:
+        return ""
+    words = f" The winning message is '{record.best_arm}'"
+    if best := record.effects.get(str(record.best_arm)):
+        rivals = {arm: effect for arm, effect in record.effects.items() if arm != record.best_arm}
+        if close := [arm for arm, effect in rivals.items() if best.low <= effect.estimate <= best.high]:
+            words += f", though its effect is not clearly different from that of {listing(close)}"
+    explored = record.counts.get("explored")
+    return f"{words}." + (f" To keep learning, {explored:,} people get one at random." if explored else "")
 
 
 def _expectation(record: RunRecord, outcomes: Interval) -> str:

@@ -6,7 +6,9 @@ import re
 import numpy as np
 import pytest
 
+from liftline.models.estimate import Interval
 from liftline.models.shapley import shap_values
+from liftline.pipelines.decision import decision
 from liftline.pipelines.runner import run_campaign
 from liftline.pipelines.summary import of_run
 from tests.campaigns import make_table, table_campaign, targets
@@ -61,3 +63,11 @@ def test_the_page_and_the_terminal_open_with_the_same_decision(run):
     assert lines[2].startswith("Expect about ")
     assert page.index(lines[0]) < page.index(lines[2]) < page.index("Qini curve")
     assert not re.search(r"https?://|<script|\bnan\b", page)
+
+
+@pytest.mark.parametrize(("rival", "doubted"), [(0.11, True), (0.02, False)])
+def test_a_winner_by_a_hair_is_not_called_clear(run, rival, doubted):
+    effects = {"mail": Interval(0.12, 0.09, 0.15), "call": Interval(rival, rival - 0.03, rival + 0.03)}
+    who = decision(run.record.model_copy(update={"rule": "everyone", "best_arm": "mail", "effects": effects}))[0]
+    assert "The winning message is 'mail'" in who
+    assert ("not clearly different from that of 'call'" in who) == doubted
