@@ -106,7 +106,9 @@ def test_with_no_features_the_average_effect_and_the_winning_arm_are_reported(tm
     assert run.record.effects["call"].estimate == pytest.approx(
         bought[arm == "call"].mean() - bought[arm == "control"].mean()
     )
-    assert "The winning message is &#39;call&#39;" in (run.dir / "report.html").read_text()
+    page = (run.dir / "report.html").read_text()
+    assert "The winning message is &#39;call&#39;" in page
+    assert "Persuadables" not in page and "other ways to choose" not in page
 
 
 def test_blank_arms_are_counted_and_stop_the_run_when_many(tmp_path):
