@@ -248,7 +248,7 @@ def test_the_demo_s_files_are_recognised(tmp_path, scenario):
         (
             "voter_persuasion.csv.gz",
             ("MESSAGE_A", "0", "MOVED_AD", None),
-            {"MESSAGE_A_REV", "MOVED_A", "opposite"},
+            {"MESSAGE_A_REV", "MOVED_A", "opposite", "CAND2S", "CAND2_UND"},
         ),
         ("starbucks_offers", ("offer", "none", ["transaction"], None), set()),
     ],

@@ -15,6 +15,9 @@ from liftline.pipelines.init import names
 from liftline.pipelines.init.draft import Setting, fill_in, guess, sentence
 from liftline.pipelines.init.samples import Sample
 
+# Of what a first measurement leaves unexplained. A second one from before the send adds a few percent.
+MAX_REMAINDER_EXPLAINED = 1 / 3
+
 
 @dataclass
 class Evidence:
@@ -97,7 +100,7 @@ class Evidence:
             elif self._only_with(column, result):
                 reasons.append("is 0 or blank for everybody without the outcome")
             elif earlier := self._measured_again(column, result):
-                reasons.append(sentence("gives away the outcome when compared with {}", earlier))
+                reasons.append(sentence("gives away much of the outcome when compared with {}", earlier))
             elif not reasons and self._is_named_as_outcome(column):
                 reasons.append("is named like a second outcome")
         return reasons
@@ -109,7 +112,7 @@ class Evidence:
             if names.ROUND.sub("#", earlier) == pattern:
                 both = _one_hots(text[earlier].fillna("") + "\n" + text[column].fillna(""))
                 together, alone = _explained(both, result), _explained(self.features[earlier], result)
-                return earlier if together > MAX_OUTCOME_EXPLAINED >= alone else None
+                return earlier if together - alone > MAX_REMAINDER_EXPLAINED * (1 - alone) > 0 else None
         return None
 
     def _only_with(self, column: str, result: pd.Series) -> bool:
