@@ -98,7 +98,7 @@ def _sureness(record: RunRecord) -> str:
 
 def rough(value: float) -> str:
     """Three digits: any more would claim a precision that the range denies."""
-    return f"{float(f'{value:.3g}'):,.0f}"
+    return f"{float(f'{value:.3g}'):z,.0f}"
 
 
 def rough_range(found: Interval) -> str:

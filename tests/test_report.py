@@ -8,7 +8,7 @@ import pytest
 
 from liftline.models.estimate import Interval
 from liftline.models.shapley import shap_values
-from liftline.pipelines.decision import decision
+from liftline.pipelines.decision import decision, rough_range
 from liftline.pipelines.runner import run_campaign
 from liftline.pipelines.summary import of_run
 from tests.campaigns import make_table, table_campaign, targets
@@ -71,3 +71,7 @@ def test_a_winner_by_a_hair_is_not_called_clear(run, rival, doubted):
     who = decision(run.record.model_copy(update={"rule": "everyone", "best_arm": "mail", "effects": effects}))[0]
     assert "The winning message is 'mail'" in who
     assert ("not clearly different from that of 'call'" in who) == doubted
+
+
+def test_a_rough_figure_is_never_minus_zero():
+    assert rough_range(Interval(600, -0.3, 1234)) == "0 to 1,230"
