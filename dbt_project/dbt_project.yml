@@ -10,3 +10,11 @@ models:
     +materialized: table
     staging:
       +materialized: view
+    # What is read once, or a range of people at a time, is not worth storing.
+    intermediate:
+      int_behaviour: {+materialized: view}
+      int_history: {+materialized: view}
+      int_labels: {+materialized: view}
+      int_one_hots: {+materialized: view}
+    marts:
+      features: {+materialized: view}

@@ -42,19 +42,19 @@ def count_faults(
     spend: float,
 ) -> pd.DataFrame:
     """`drawn` has each eligible person's person_id, reason and rank. `limits` are a `Policy`'s."""
-    people, uplift = written["person_id"], pd.to_numeric(written["uplift"], errors="coerce")
-    misplaced = written["rank"].astype(int) != np.arange(1, len(written) + 1)
+    people, uplift = written["person_id"], written["uplift"]
+    misplaced = written["rank"].astype("int64[pyarrow]").to_numpy() != np.arange(1, len(written) + 1)
     usage = np.array([spend, len(written), *((written["arm"] == arm).sum() for arm in arms)])
     counts = {
         "subject": "targets.csv",
         "missing_rows": abs(len(written) - drawn["rank"].count()),
-        "repeated_people": people.duplicated().sum(),
+        "repeated_people": len(people) - people.nunique(),
         "unknown_people": (~is_among(people, drawn["person_id"])).sum(),
         "suppressed_people": is_among(people, suppressed).sum(),
         "held_out_people": is_among(people, drawn["person_id"][drawn["reason"] == "holdout"]).sum(),
         "limits_exceeded": (usage > limits * (1 + 1e-9)).sum(),
         "untested_arms": (~written["arm"].isin(arms)).sum(),
-        "unusable_scores": (~np.isfinite(uplift)).sum(),
+        "unusable_scores": (~uplift.str.fullmatch(r"-?\d+(\.\d+)?(e[+-]\d+)?")).sum(),
         "misplaced_ranks": misplaced.sum(),
     }
     return pd.DataFrame([counts])

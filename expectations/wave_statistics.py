@@ -1,7 +1,7 @@
 """The figures that the randomisation suite judges, computed on randomised units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from liftline.expectations.randomisation import FALSE_ALARM_RATE
 from liftline.models.balance import balance, logged_probability_p, planned_split_p
+from liftline.models.matrices import rows_at
 from liftline.models.trial import Trial
 
 MOST_SUSPECTS = 6
@@ -30,7 +31,7 @@ def wave_statistics(
     """Test one wave, or several together.
 
     `rows` has wave_number, drawn_in_wave, list_number, stratum, unit, arm, in_two_arms, probability and outcome, and
-    `features` a line for each of them whose outcome is known. `names` may repeat.
+    `features` a line for each of them whose outcome is known, or else that is `sampled`. `names` may repeat.
     """
     units = randomised_units(rows, design)
     drawn = units[units["probability"] < 1]
@@ -44,7 +45,8 @@ def wave_statistics(
         trial = as_trial(drawn, design)
         if design.probabilities_logged:
             ratio_p = logged_probability_p(trial)
-        missing_p = balance(trial, drawn[["missing"]].to_numpy(np.float32)).feature_p[0]
+        if drawn["missing"].any():
+            missing_p = balance(trial, drawn[["missing"]].to_numpy(np.float32)).feature_p[0]
     trial, unit_features = measured_units(rows, features, design)
     if len(trial):
         tested = balance(trial, unit_features)
@@ -71,17 +73,21 @@ def wave_statistics(
 
 def randomised_units(rows: pd.DataFrame, design: Design) -> pd.DataFrame:
     """One row per unit and draw, indexed by the number of its group in `_by_unit`."""
-    grouped = _by_unit(rows.assign(missing=rows["outcome"].isna(), code=pd.factorize(rows["arm"])[0]))
-    units = grouped.agg(
-        arm=("arm", "first"),
-        drawn_in_wave=("drawn_in_wave", "min"),
-        list_number=("list_number", "min"),
-        stratum=("stratum", "min"),
-        probability=("probability", "max"),
-        missing=("missing", "mean"),
-        in_two_arms=("in_two_arms", "any"),
-    ).reset_index()
-    units["in_two_arms"] |= (grouped["code"].min() != grouped["code"].max()).to_numpy()
+    units = rows.assign(missing=rows["outcome"].isna()).reset_index(drop=True)
+    if design.clustered:
+        grouped = _by_unit(units.assign(code=pd.factorize(rows["arm"])[0]))
+        units = grouped.agg(
+            arm=("arm", "first"),
+            drawn_in_wave=("drawn_in_wave", "min"),
+            list_number=("list_number", "min"),
+            stratum=("stratum", "min"),
+            probability=("probability", "max"),
+            missing=("missing", "mean"),
+            in_two_arms=("in_two_arms", "any"),
+        ).reset_index()
+        units["in_two_arms"] |= (grouped["code"].min() != grouped["code"].max()).to_numpy()
+    elif (units["drawn_in_wave"] == units["wave_number"]).all():
+        return units
     # A standing holdout repeats one draw, which counts once. So may a household whose members
     # were reached in different waves.
     return units.drop_duplicates(["unit", "list_number" if design.clustered else "drawn_in_wave"])
@@ -89,21 +95,21 @@ def randomised_units(rows: pd.DataFrame, design: Design) -> pd.DataFrame:
 
 def measured_units(rows: pd.DataFrame, features: np.ndarray, design: Design) -> tuple[Trial, np.ndarray]:
     """The drawn units whose outcome is known, each with its members' average features."""
-    known = rows[rows["outcome"].notna()]
-    units, group = randomised_units(known, design), _by_unit(known).ngroup().to_numpy()
-    if group.max(initial=-1) + 1 < len(known):
-        features = pd.DataFrame(features).groupby(group).mean().to_numpy(np.float32)
+    known = rows[rows.get("sampled", rows["outcome"].notna())]
+    units = randomised_units(known, design)
+    if design.clustered:
+        features = pd.DataFrame(features).groupby(_by_unit(known).ngroup().to_numpy()).mean().to_numpy(np.float32)
     units = units[units["probability"] < 1]
-    return as_trial(units, design), np.asfortranarray(features[units.index])
+    return as_trial(units, design), rows_at(features, units.index.to_numpy())
 
 
 def as_trial(units: pd.DataFrame, design: Design) -> Trial:
     draw = units.groupby(["wave_number", "drawn_in_wave", "stratum"]).ngroup()
-    frame = units.assign(wave=draw, outcome=0.0)
-    if not design.probabilities_logged:
-        sizes = [frame.groupby(by)["arm"].transform("size") for by in (["wave", "arm"], "wave")]
-        frame["probability"] = sizes[0] / sizes[1]
-    return Trial.from_frame(frame, design.arms)
+    trial = Trial.from_frame(units.assign(wave=draw, outcome=0.0), design.arms)
+    if design.probabilities_logged:
+        return trial
+    sizes = trial.cell_sums()
+    return replace(trial, probability=(sizes / sizes.sum(axis=1, keepdims=True))[trial.wave, trial.arm])
 
 
 def _by_unit(rows: pd.DataFrame) -> Any:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from liftline.models.binning import quantile_bins
+from liftline.models.binning import BLANK, quantile_bins
 from liftline.models.trial import CONTROL, Trial
 
 # A run can be stopped by four tests of its newest wave and four of all waves together, so chance
@@ -19,6 +19,7 @@ from liftline.models.trial import CONTROL, Trial
 FALSE_ALARM_RATE = 0.001
 # Directions with less variance than this merely tell near-copies of a feature apart.
 MIN_EIGENVALUE = 0.01
+ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,10 @@ def logged_probability_p(trial: Trial) -> float:
 
 def balance(units: Trial, features: np.ndarray) -> Balance:
     """Whether any feature, or all of them together, predicts the arm."""
-    terms, owner = _terms(features, units.wave)
-    feature_p, joint_p, arms = np.ones(features.shape[1]), 1.0, 0
+    terms = _Terms(features, units.wave)
+    feature_p, joint_p, arms, owner = np.ones(features.shape[1]), 1.0, 0, terms.owner
     for residual, variance in _assignment_residuals(units) if len(owner) else ():
-        total = terms.T @ residual.astype(np.float32)
-        by_design, observed = _covariance(terms, np.sqrt(variance)), _covariance(terms, residual)
+        total, by_design, observed = terms.moments(residual, variance)
         np.minimum.at(feature_p, owner, _two_sided(total, np.maximum(by_design.diagonal(), observed.diagonal())))
         joint_p = min(joint_p, _joint_p(total, by_design, observed))
         arms += 1
@@ -62,10 +62,13 @@ def standardised_differences(units: Trial, features: np.ndarray) -> np.ndarray:
     gaps = np.zeros(features.shape[1])
     size = units.cell_sums()
     compared = size.sum(axis=1, keepdims=True) * (size[:, 1:] > 0) * (size[:, [CONTROL]] > 0)
+    cell, weight = units.wave * len(units.arms) + units.arm, units.weight / size.sum(axis=1)[units.wave]
     for index, values in enumerate(features.T):
-        known = values[~np.isnan(values)]
+        blank = np.isnan(values)
+        known = values[~blank] if blank.any() else values
         if len(known) and known.min() < known.max():
-            means = units.cell_means(np.nan_to_num((values - known.mean()) / known.std()))
+            centred = np.nan_to_num(values - known.mean(), copy=False) if blank.any() else values - known.mean()
+            means = np.bincount(cell, weight * centred, size.size).reshape(size.shape) / known.std()
             gap = ((means[:, 1:] - means[:, [CONTROL]]) * compared).sum(axis=0) / compared.sum(axis=0).clip(1)
             gaps[index] = gap[np.abs(gap).argmax()]
     return gaps
@@ -90,26 +93,48 @@ def _assignment_residuals(units: Trial) -> Iterator[tuple[np.ndarray, np.ndarray
         yield residual * tested, variance * tested
 
 
-def _terms(features: np.ndarray, wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's rank, distance from the middle rank and blankness, centred within waves."""
-    terms, owner = [], []
-    wave_size = np.bincount(wave)
-    for index, values in enumerate(features.T):
-        blank = np.isnan(values)
-        bins = quantile_bins(values)
-        size = np.bincount(bins[~blank], minlength=bins.max() + 1)
-        rank = np.where(blank, 0, ((np.cumsum(size) - size / 2) / max(size.sum(), 1) - 0.5)[bins])
-        for term in [rank, blank, *([rank**2] if np.count_nonzero(size) > 2 else [])]:
-            centred = term - (np.bincount(wave, term) / wave_size)[wave]
-            if np.abs(centred).max() > 1e-9:
-                terms.append(centred.astype(np.float32))
-                owner.append(index)
-    return np.array(terms).T, np.array(owner, int)
+class _Terms:
+    """Each feature's rank, distance from the middle rank and blankness, centred within waves.
 
+    They are kept as a table by bin, and spelt out for a few rows at a time.
+    """
 
-def _covariance(terms: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    scaled = terms * scale.astype(np.float32)[:, None]
-    return (scaled.T @ scaled).astype(float)
+    def __init__(self, features: np.ndarray, wave: np.ndarray) -> None:
+        self.wave, self.bins, self.tables, means, owner = wave, [], [], [], []
+        wave_size = np.bincount(wave)
+        for index, values in enumerate(features.T):
+            bins = quantile_bins(values)
+            width = int(bins.max()) + 1
+            by_wave = np.bincount(
+                bins if len(wave_size) == 1 else wave * width + bins, minlength=len(wave_size) * width
+            )
+            by_wave, blank = by_wave.reshape(-1, width), np.arange(width) == BLANK
+            size = by_wave.sum(axis=0) * ~blank
+            rank = ((np.cumsum(size) - size / 2) / max(size.sum(), 1) - 0.5) * ~blank
+            for term in [rank, blank, *([rank**2] if np.count_nonzero(size) > 2 else [])]:
+                mean = by_wave @ term / wave_size
+                if np.abs(term - mean[:, None])[by_wave > 0].max() > 1e-9:
+                    self.bins.append(bins)
+                    self.tables.append(term.astype(np.float32))
+                    means.append(mean)
+                    owner.append(index)
+        self.means, self.owner = np.array(means, np.float32), np.array(owner, int)
+
+    def moments(self, residual: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The terms' sum times `residual`, and its covariance by design and as observed."""
+        scales = np.array([np.sqrt(variance), residual], np.float32)
+        total, covariances = np.zeros(len(self.owner)), np.zeros((2, len(self.owner), len(self.owner)))
+        for start in range(0, len(residual), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            terms = np.empty((len(self.owner), len(self.wave[rows])), np.float32)
+            for term, table, bins in zip(terms, self.tables, self.bins, strict=True):
+                table.take(bins[rows], out=term, mode="clip")
+            terms -= self.means if self.means.shape[1] == 1 else self.means.take(self.wave[rows], axis=1)
+            for covariance, scale in zip(covariances, scales, strict=True):
+                scaled = terms * scale[rows]
+                covariance += scaled @ scaled.T
+            total += scaled.sum(axis=1)
+        return total, covariances[0], covariances[1]
 
 
 def _joint_p(total: np.ndarray, by_design: np.ndarray, observed: np.ndarray) -> float:

@@ -115,11 +115,12 @@ class Rehearsal:
         error = max(standard_error(influence, self.trial.unit), null_error)
         return Evidence(interval(gain, influence, self.trial.unit), error, influence)
 
-    def gain_ranking(self, predicted: np.ndarray) -> Ranking:
+    def gain_ranking(self, predicted: np.ndarray, in_outcomes: bool = False) -> Ranking:
         """By what the best message other than control is expected to gain, after its cost."""
         others = slice(1 - len(self.trial.arms), None)
         expected = self.policy.net(predicted, self._decider)
-        return Ranking.by_best_arm(expected[:, others], self.scores, self.trial, effects=self._net[:, others])
+        effects = self.policy.sign * self.scores.values if in_outcomes else self._net[:, others]
+        return Ranking.by_best_arm(expected[:, others], self.scores, self.trial, effects=effects)
 
     def advantage(self, one: Evidence, other: Evidence) -> Interval:
         return interval(one.gain.estimate - other.gain.estimate, one.influence - other.influence, self.trial.unit)

@@ -8,18 +8,26 @@ from liftline.models.estimate import Interval
 
 def standard_error(influence: np.ndarray, unit: np.ndarray) -> float:
     """Standard error of an estimate whose error is, to first order, the mean of `influence`."""
-    by_unit = np.bincount(unit, influence - influence.mean())
-    units = count_units(unit)
-    return float(np.sqrt(by_unit @ by_unit * units / max(units - 1, 1)) / len(influence))
+    return _error(influence, unit, count_units(unit))
 
 
 def count_units(unit: np.ndarray) -> int:
-    return int(np.count_nonzero(np.bincount(unit)))
+    present = np.zeros(unit.max(initial=0) + 1, bool)
+    present[unit] = True
+    return int(np.count_nonzero(present))
 
 
-def interval(estimate: float, influence: np.ndarray, unit: np.ndarray) -> Interval:
-    margin = stdtrit(max(count_units(unit) - 1, 1), 0.975) * standard_error(influence, unit)
+def interval(estimate: float, influence: np.ndarray, unit: np.ndarray, units: int | None = None) -> Interval:
+    """`units` is their count, if that is already known."""
+    units = units or count_units(unit)
+    margin = stdtrit(max(units - 1, 1), 0.975) * _error(influence, unit, units)
     return Interval(float(estimate), float(estimate - margin), float(estimate + margin))
+
+
+def _error(influence: np.ndarray, unit: np.ndarray, units: int) -> float:
+    centred = influence - influence.mean()
+    by_unit = centred if units == len(unit) else np.bincount(unit, centred)
+    return float(np.sqrt(np.einsum("i,i", by_unit, by_unit) * units / max(units - 1, 1)) / len(influence))
 
 
 def mean_interval(values: np.ndarray, unit: np.ndarray, weight: np.ndarray | None = None) -> Interval:

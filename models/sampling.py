@@ -8,13 +8,19 @@ import pandas as pd
 from liftline.models.trial import CONTROL
 
 HELD_OUT_SHARE = 0.4
+KEYS_AT_ONCE = 20_000
 
 
 def uniform_draw(keys: pd.Series, salt: str) -> np.ndarray:
     """A number in [0, 1) for each key: the same for equal keys, independent between salts."""
     hash_key = hashlib.sha256(salt.encode()).hexdigest()[:16]
-    hashes = pd.util.hash_array(keys.astype(str).to_numpy(object), hash_key=hash_key, categorize=False)
-    return (hashes >> np.uint64(11)) / 2.0**53
+    draws = np.empty(len(keys))
+    for start in range(0, len(keys), KEYS_AT_ONCE):
+        part = keys.iloc[start : start + KEYS_AT_ONCE].astype(str).to_numpy(object)
+        draws[start : start + KEYS_AT_ONCE] = pd.util.hash_array(
+            part, hash_key=hash_key, categorize=False
+        ) >> np.uint64(11)
+    return draws / 2.0**53
 
 
 def held_out(units: pd.Series, campaign: str) -> np.ndarray:
@@ -41,6 +47,14 @@ def downsample_control(arm: np.ndarray, draw: np.ndarray, ratio: float) -> np.nd
     keep = np.ones(len(arm), bool)
     keep[control[np.argsort(draw[control], kind="stable")[allowed:]]] = False
     return keep
+
+
+def thin_to(most: int, arm: np.ndarray, draw: np.ndarray) -> np.ndarray:
+    """Keep about `most` rows. The largest arms lose theirs first, so a small one stays whole."""
+    sizes = np.bincount(arm)
+    rising = np.sort(sizes)
+    each = ((most - (rising.cumsum() - rising)) / np.arange(len(sizes), 0, -1)).max()
+    return draw < (each / sizes.clip(1))[arm]
 
 
 def blocked_arms(stratum: np.ndarray, order: np.ndarray, offset: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -1,8 +1,10 @@
 """The four kinds of people, as estimates. Nobody's own response to contact is ever seen."""
 
 import numpy as np
+import pandas as pd
 
 from liftline.models.effects import uplift_of
+from liftline.models.ids import labels_at
 from liftline.models.trial import CONTROL
 
 SLEEPING_DOG = "sleeping dog"
@@ -10,10 +12,10 @@ SLEEPING_DOG = "sleeping dog"
 MATERIAL_SHARE = 0.1
 
 
-def segments(predicted: np.ndarray, sign: int, binary: bool) -> np.ndarray:
+def segments(predicted: np.ndarray, sign: int, binary: bool) -> pd.Series:
     """By each person's best message. Those whom it does not move are split at the average baseline."""
     gain, baseline = (sign * uplift_of(predicted)).max(axis=1), predicted[:, CONTROL]
     rate = abs(baseline.mean())
     material = MATERIAL_SHARE * (min(rate, 1 - rate) if binary else rate)
     kinds = [gain > material, gain < -material, sign * baseline > sign * baseline.mean()]
-    return np.select(kinds, ["persuadable", SLEEPING_DOG, "sure thing"], "lost cause")
+    return labels_at(["persuadable", SLEEPING_DOG, "sure thing", "lost cause"], np.select(kinds, [0, 1, 2], 3))

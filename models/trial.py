@@ -54,10 +54,11 @@ class Trial:
         return len(self.arm)
 
     def take(self, rows: np.ndarray) -> Trial:
+        wave = self.wave[rows]
         return replace(
             self,
             arm=self.arm[rows],
-            wave=np.unique(self.wave[rows], return_inverse=True)[1],
+            wave=(np.cumsum(np.bincount(wave) > 0) - 1)[wave],
             unit=self.unit[rows],
             probability=self.probability[rows],
             outcome=self.outcome[rows],
@@ -77,6 +78,8 @@ class Trial:
 
     def cell_units(self) -> np.ndarray:
         """The number of distinct units, as a table of waves by arms."""
+        if np.bincount(self.unit).max(initial=0) <= 1:
+            return self.cell_sums().astype(float)
         cells = (self.wave.max(initial=0) + 1) * len(self.arms)
         repeated = pd.Index(self.unit * cells + self.wave * len(self.arms) + self.arm).duplicated()
         return self.cell_sums(~repeated)

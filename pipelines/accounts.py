@@ -9,13 +9,16 @@ from liftline.pipelines.config.policy import Cost
 from liftline.pipelines.record import Account
 from liftline.pipelines.run import Run
 
+COLUMNS = ["wave", "wave_number", "draw", "unit", "arm", "probability", "outcome", "was_sent", "predicted_uplift"]
+
 
 def settle_accounts(run: Run, rows: pd.DataFrame) -> list[Account]:
     """Of the user's own waves, only those that were randomised and passed validation."""
     record, accounts = run.record, []
     lists = {sent.wave for sent in record.sent_lists}
     sound = {wave.wave for wave in record.waves if wave.wave in lists or (wave.used and record.randomised)}
-    for name, wave in rows[rows["wave"].isin(sound)].groupby("wave", sort=False):
+    for _, wave in rows.loc[rows["wave"].isin(sound), COLUMNS].groupby("wave_number"):
+        name = wave["wave"].iloc[0]
         trial = Trial.from_frame(wave.assign(wave=wave["draw"]), control_first(wave["arm"], record.control))
         sent = wave[wave["was_sent"] & (wave["arm"] != record.unsent_arm)]
         posted = sent.drop_duplicates("unit") if record.policy.unit == "household" else sent

@@ -106,7 +106,7 @@ def _read_people(con: Connection, request: Request) -> tuple[pd.DataFrame, dict[
     source.fields |= {key: loading.Field(name, "the first file", casts.text) for key, name in columns.items()}
     source.load("people")
     for state in Path().glob("out/*/state"):
-        find_forgotten(con, state.parent, ["people"])
+        find_forgotten(con, state.parent, "people")
         con.execute("delete from people where person_id in (from forgotten)")
     people = con.execute("select distinct * from people order by person_id").df().astype(str)
     if len(clashes := people["person_id"][people["person_id"].duplicated()]):

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 
 from liftline.models.draws import Design, design_list, design_test
 from liftline.models.effects import uplift_of
+from liftline.models.ids import labels_at
 from liftline.models.policy import NO_CONTACT, Options, pick
 from liftline.models.sampling import uniform_draw
 from liftline.models.segments import segments
@@ -14,6 +15,8 @@ from liftline.pipelines.policy import policy_of
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import Run
 
+REASONS = ("explore", "model", "holdout", "not targeted")
+
 
 def draw_assignments(run: Run, audience: pd.DataFrame) -> pd.DataFrame | None:
     """A row per eligible person. Those with a `rank` are the list, and stand for all who are `listed_as` them."""
@@ -21,7 +24,11 @@ def draw_assignments(run: Run, audience: pd.DataFrame) -> pd.DataFrame | None:
     people, predicted = _candidates(run, audience)
     if people.empty:
         return None
-    unit, units = pd.factorize(people["unit"])
+    unit, units = (
+        pd.factorize(people["unit"])
+        if run.campaign.experiment.cluster
+        else (np.arange(len(people)), pd.Index(people["unit"]))
+    )
     reached, design = _design(record, policy.options(predicted, unit), units)
     if design is None:
         return None
@@ -32,7 +39,11 @@ def draw_assignments(run: Run, audience: pd.DataFrame) -> pd.DataFrame | None:
     if record.control_is_message:
         record.counts["beyond_the_limits"] = int((~kept).sum())
     place = np.searchsorted(reached, unit[kept])
-    people, predicted, unit = people[kept].reset_index(drop=True), predicted[kept], pd.factorize(unit[kept])[0]
+    people, predicted, unit = (
+        people[kept].reset_index(drop=True),
+        predicted[kept],
+        (np.cumsum(np.bincount(unit[kept]) > 0) - 1)[unit[kept]],
+    )
     message, explored, stratum = slot[place], explored[place], design.stratum[place]
     planned, chances, contacted = (
         design.planned[stratum],
@@ -52,13 +63,13 @@ def draw_assignments(run: Run, audience: pd.DataFrame) -> pd.DataFrame | None:
         gain -= np.where(np.arange(net.shape[1]) == arm[:, None], -np.inf, net).max(axis=1)
         explored, segment = (
             arm != planned,
-            np.char.add("prefers ", record.arms)[(record.sign * predicted).argmax(axis=1)],
+            labels_at([f"prefers {label}" for label in record.arms], (record.sign * predicted).argmax(axis=1)),
         )
     rows = np.flatnonzero(contacted & (people["listed_as"] == people["person_id"]))
     rank = pd.Series(np.arange(1, len(rows) + 1), rows[np.argsort(-gain[rows], kind="stable")], dtype="Int64")
     return people.assign(
-        arm=np.array(record.arms)[arm],
-        reason=np.select([explored, contacted, planned != NO_CONTACT], ["explore", "model", "holdout"], "not targeted"),
+        arm=labels_at(record.arms, arm),
+        reason=labels_at(REASONS, np.select([explored, contacted, planned != NO_CONTACT], [0, 1, 2], 3)),
         rank=rank,
         uplift=pick(policy.with_control(uplift_of(predicted)), intended),
         cost=pick(policy.cost(predicted.clip(0), unit), message),

@@ -4,24 +4,35 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from liftline.pipelines.database import connect, identifier, literal
 
 # What a spreadsheet would run. Phone numbers and ids such as -Mx3_a also start with a sign, but
 # can call nothing, and must reach the CRM unchanged.
-FORMULA_START = r"[=@+-]"
+FORMULA_STARTS = ("=", "@", "+", "-")
 HARMLESS = r"[+-]([\w.@-]*|[\d ().-]*)"
 
 
 def as_text(cells: pd.Series) -> pd.Series:
-    return cells.mask(cells.str.match(FORMULA_START) & ~cells.str.fullmatch(HARMLESS), "'" + cells)
+    suspect = cells.str.startswith(FORMULA_STARTS)
+    return cells.mask(suspect & ~cells.str.fullmatch(HARMLESS), "'" + cells) if suspect.any() else cells
 
 
 def read_cells(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, dtype=str, keep_default_na=False)
+    layout = csv.ParseOptions(newlines_in_values=True)
+    return csv.read_csv(path, None, layout, csv.ConvertOptions(default_column_type=pa.large_string())).to_pandas()
 
 
 def write_cells(frame: pd.DataFrame, path: Path) -> None:
     text = {name: as_text(frame[name]) for name in frame.select_dtypes("str")}
-    frame.assign(**text).to_csv(path, index=False, float_format="%.6g", lineterminator="\n")
+    shown = {name: f"printf('%.6g', {identifier(name)})" for name in frame.select_dtypes("float")}
+    shown |= {name: f"nullif({identifier(name)}, '')" for name in text}
+    columns = ", ".join(f"{shown.get(name, identifier(name))} as {identifier(name)}" for name in frame)
+    with connect() as con:
+        con.register("cells", pa.Table.from_pandas(frame.assign(**text), preserve_index=False))
+        con.execute(f"copy (select {columns} from cells) to {literal(path)} (format csv, compression none)")
 
 
 def file_stems(labels: list[str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import logging
 import os
 import sys
@@ -35,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.error("Error: %s", error)
         return 1
     except Exception as error:
+        if "Out of Memory Error" in str(error):
+            log.error("Error: The data does not fit in memory. Raise memory_limit in the campaign file.")
+            return 1
         # DuckDB, dbt and XGBoost each report a full disk in a class of their own.
         if os.strerror(errno.ENOSPC) not in str(error):
             raise
@@ -44,6 +48,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         log.handlers = []
+
+
+def console() -> int:
+    """`main`, in a process of its own."""
+    # Importing makes a million objects that all stay. Looking for garbage among them takes a fifth of a small run.
+    gc.set_threshold(200_000, 20, 100)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _parser() -> argparse.ArgumentParser:

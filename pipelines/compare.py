@@ -15,7 +15,7 @@ from liftline.models.gate import NothingToCompare
 from liftline.models.learners import BASELINES, LEARNERS
 from liftline.models.sampling import fold_of
 from liftline.pipelines.database import connect
-from liftline.pipelines.dataset import read_dataset, read_features, read_frame
+from liftline.pipelines.dataset import read_dataset, read_features, read_frame, read_names, rows_to_compare_on
 from liftline.pipelines.errors import InputError, ValidationFailed
 from liftline.pipelines.files import write_text
 from liftline.pipelines.learning import usable_learners
@@ -38,16 +38,17 @@ def compare(campaign_file: Path | str, as_of: str | None = None, learners: Seque
     run = run_steps(Run.start(Path(campaign_file), as_of), STEPS[: STEPS.index("train")])
     with run_lock(run.dir):
         data, names = read_dataset(run), [REFERENCE, *(learners or LEARNERS | BASELINES)]
-        compared = data.rows["comparable"].to_numpy()
+        kept = read_frame(run, "sample")["kept"].to_numpy()
+        compared = rows_to_compare_on(run, data, kept)
         rows = data.rows[compared]
-        truth = _true_uplift(run, rows["person_id"])
+        truth = _true_uplift(run, read_names(run, rows, "person_id"))
         try:
             results = cross_validate(
                 usable_learners(run, names),
-                read_features(run)[rows["training_row"]],
+                read_features(run, rows["training_row"]),
                 data.trial.take(compared),
-                fold_of(rows["unit"], run.campaign.name, FOLDS),
-                read_frame(run, "sample")["kept"].to_numpy()[compared],
+                fold_of(read_names(run, rows), run.campaign.name, FOLDS),
+                kept[compared],
                 run.record.sign,
                 lambda name: log.info("Fitting %s on %d folds", name, FOLDS),
             )

@@ -17,12 +17,14 @@ Connection = duckdb.DuckDBPyConnection
 
 @contextmanager
 def connect(
-    database: Path | str = ":memory:", spill_under: Path | None = None, zone: str = "UTC"
+    database: Path | str = ":memory:", spill_under: Path | None = None, zone: str = "UTC", **settings: Any
 ) -> Iterator[Connection]:
     """A connection that works in the time `zone`, never the machine's, and never downloads an extension."""
+    # The system already keeps files in memory.
+    settings |= {"autoinstall_known_extensions": False, "enable_external_file_cache": False}
     with (
         tempfile.TemporaryDirectory(prefix=PARTIAL, dir=spill_under) as spill,
-        duckdb.connect(database, config={"autoinstall_known_extensions": False, "temp_directory": spill}) as con,
+        duckdb.connect(database, config=settings | {"temp_directory": spill}) as con,
     ):
         con.execute(f"set TimeZone = {literal(zone)}; set enable_progress_bar = false")
         yield con
@@ -41,8 +43,14 @@ def file_literal(path: Path) -> str:
     return literal(glob.escape(str(path)))
 
 
-def read_parquet(path: Path) -> str:
-    return f"read_parquet({file_literal(path)}, hive_partitioning = false)"
+def read_parquet(*paths: Path) -> str:
+    return f"read_parquet([{', '.join(map(file_literal, paths))}], hive_partitioning = false)"
+
+
+def write_parquet(con: Connection, query: str, path: Path) -> int:
+    """For working files, so quick rather than small. Returns the number of rows."""
+    options = "format parquet, compression lz4_raw, dictionary_size_limit 1000, write_bloom_filter false"
+    return int(first_row(con, f"copy ({query}) to {literal(path)} ({options})")[0])
 
 
 def first_row(con: Connection, query: str) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """Reads what the build step wrote into the arrays that the models take."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,11 @@ import pyarrow.parquet as pq
 from liftline.models.trial import Trial
 from liftline.pipelines.catalog import Feature
 from liftline.pipelines.files import replacing
+from liftline.pipelines.frames import save_frame
 from liftline.pipelines.run import Run
+
+NAMES = ("person_id", "unit_name")
+BATCH_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,20 @@ def read_catalog(run: Run) -> list[Feature]:
 
 
 def read_frame(run: Run, name: str) -> pd.DataFrame:
-    return pq.ParquetFile(run.work / f"{name}.parquet").read().to_pandas()
+    """Without the ids, which are large and seldom needed: see `read_names`."""
+    file = pq.ParquetFile(run.work / f"{name}.parquet")
+    table = file.read([column for column in file.schema_arrow.names if column not in NAMES])
+    return table.to_pandas(split_blocks=True, self_destruct=True)
+
+
+def read_names(run: Run, rows: pd.DataFrame, column: str = "unit_name") -> pd.Series:
+    """What draws are made from, since the number in `unit` holds only for this run."""
+    return pq.ParquetFile(run.work / "rows.parquet").read([column])[column].take(rows["row"].to_numpy()).to_pandas()
 
 
 def write_frame(run: Run, name: str, frame: pd.DataFrame) -> None:
     with replacing(run.work / f"{name}.parquet") as scratch:
-        frame.to_parquet(scratch, index=False)
+        save_frame(frame, scratch, "lz4")
 
 
 def read_dataset(run: Run) -> Dataset:
@@ -43,19 +56,59 @@ def as_trial(run: Run, rows: pd.DataFrame) -> Trial:
     return Trial.from_frame(rows.assign(wave=rows["draw"]), run.record.arms)
 
 
-def read_features(run: Run, catalog: list[Feature] | None = None) -> np.ndarray:
-    """The features of training.parquet. A row's place here is its `training_row`."""
-    return as_matrix(
-        pq.ParquetFile(run.dir / "training.parquet").read(), read_catalog(run) if catalog is None else catalog
-    )
+def read_features(run: Run, places: pd.Series, catalog: list[Feature] | None = None) -> np.ndarray:
+    """The features of those rows of training.parquet, in rising order. A row's place is its `training_row`."""
+    catalog = read_catalog(run) if catalog is None else catalog
+    matrix, filled = np.zeros((len(places), len(catalog)), np.float32, order="F"), 0
+    for batch in _batches(run, places, catalog):
+        _fill(matrix[filled : filled + batch.num_rows], batch, catalog)
+        filled += batch.num_rows
+    return matrix
+
+
+def map_features(
+    run: Run, function: Callable[[np.ndarray], np.ndarray], places: pd.Series, catalog: list[Feature] | None = None
+) -> np.ndarray:
+    """`function` of `read_features`, without holding them all."""
+    catalog = read_catalog(run) if catalog is None else catalog
+    parts = [function(as_matrix(batch, catalog)) for batch in _batches(run, places, catalog) if batch.num_rows]
+    return np.concatenate(parts) if parts else function(np.zeros((0, len(catalog)), np.float32))
+
+
+def batch_rows(catalog: list[Feature]) -> int:
+    return BATCH_CELLS // max(len(catalog), 50)
+
+
+def _batches(run: Run, places: pd.Series, catalog: list[Feature]) -> Iterator[pa.Table]:
+    file, wanted, start = pq.ParquetFile(run.dir / "training.parquet"), np.asarray(places), 0
+    assert (np.diff(wanted) > 0).all()
+    present = set(file.schema_arrow.names)
+    columns = ["outcome", *(feature.name for feature in catalog if feature.name in present)]
+    for group in range(file.num_row_groups):
+        size = file.metadata.row_group(group).num_rows
+        first, end = np.searchsorted(wanted, [start, start + size])
+        if first < end:
+            table = file.read_row_group(group, columns)
+            yield table if end - first == size else table.take(wanted[first:end] - start)
+        start += size
 
 
 def as_matrix(table: pa.Table | pa.RecordBatch, catalog: list[Feature]) -> np.ndarray:
-    """A category level that an older model knew, and that has since become rare, is 0."""
     matrix = np.zeros((table.num_rows, len(catalog)), np.float32, order="F")
-    largest = np.finfo(np.float32).max
-    for position, feature in enumerate(catalog):
-        if feature.name in table.column_names:
-            values = table[feature.name].to_numpy(zero_copy_only=False)
-            matrix[:, position] = values.astype(float).clip(-largest, largest)
+    _fill(matrix, table, catalog)
     return matrix
+
+
+def _fill(matrix: np.ndarray, table: pa.Table | pa.RecordBatch, catalog: list[Feature]) -> None:
+    """A category level that an older model knew, and that has since become rare, stays 0."""
+    largest, present = np.finfo(np.float32).max, set(table.column_names)
+    for column, feature in zip(matrix.T, catalog, strict=True):
+        if feature.name in present:
+            with np.errstate(over="ignore"):
+                column[:] = table[feature.name].to_numpy(zero_copy_only=False)
+            column.clip(-largest, largest, out=column)
+
+
+def rows_to_compare_on(run: Run, data: Dataset, kept: np.ndarray) -> np.ndarray:
+    """For judging learners by folds: all that have a comparison, or past the memory limit only those `kept`."""
+    return kept if run.record.counts.get("rows_beyond_memory") else data.rows["comparable"].to_numpy()

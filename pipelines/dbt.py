@@ -1,12 +1,14 @@
-"""Runs the dbt project in this process."""
+"""Calls dbt, which lives in a process of its own so that it can start up while the sources are read."""
 
-import functools
+import atexit
 import os
-import tempfile
+import pickle
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from dbt.cli.main import dbtRunner
 
 PROJECT = Path(__file__).resolve().parents[1] / "dbt_project"
 
@@ -15,41 +17,61 @@ class DbtFailed(RuntimeError):
     pass
 
 
-def run_dbt(command: list[str], warehouse: Path, logs: Path, project: Path = PROJECT, manifest: Any = None) -> Any:
-    """The file must be named warehouse.duckdb: dbt takes the database's name from it."""
-    os.environ["LIFTLINE_WAREHOUSE"] = str(warehouse)
-    return _invoke([*command, "--log-path", str(logs)], project, manifest or _manifest())
+@dataclass(frozen=True)
+class DbtModel:
+    key: str
+    name: str
+    table: str
+    folder: str
+    reads: list[str]
+    is_elsewhere: bool
+    is_ephemeral: bool
 
 
-def parse_project(project: Path) -> Any:
-    return _invoke(["parse", "--log-level-file", "none"], project, None)
+_turn = threading.RLock()
+_workers: dict[int, subprocess.Popen[bytes]] = {}
+"""By the process that started it, since a forked one must not share its parent's."""
 
 
-@functools.cache
-def _manifest() -> Any:
-    # Settings are data, not vars, so one parse serves every run of a process.
-    return parse_project(PROJECT)
+def start_dbt() -> subprocess.Popen[bytes]:
+    with _turn:
+        if os.getpid() not in _workers or _workers[os.getpid()].poll() is not None:
+            command = [sys.executable, "-P", "-W", "ignore", "-m", "liftline.pipelines.dbt_worker"]
+            _workers[os.getpid()] = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        return _workers[os.getpid()]
 
 
-def _invoke(command: list[str], project: Path, manifest: Any) -> Any:
-    # The installed project may be read-only, so dbt must write elsewhere.
-    with tempfile.TemporaryDirectory() as scratch:
-        folders = ["--project-dir", str(project), "--profiles-dir", str(PROJECT), "--target-path", scratch]
-        quiet = [
-            "--log-level",
-            "none",
-            "--no-send-anonymous-usage-stats",
-            "--no-write-json",
-            "--no-partial-parse",
-        ]
-        logs = [] if "--log-path" in command else ["--log-path", scratch]
-        outcome = dbtRunner(manifest).invoke([*command, *folders, *quiet, *logs, "--target", "duckdb"])
-    if isinstance(outcome.exception, OSError | KeyboardInterrupt):
-        raise outcome.exception
-    if outcome.exception:
-        raise DbtFailed(str(outcome.exception)) from outcome.exception
-    if not outcome.success:
-        nodes: Any = outcome.result
-        failures = [f"{each.node.name}: {each.message}" for each in nodes if each.status in ("error", "fail")]
-        raise DbtFailed("\n".join(failures))
-    return outcome.result
+@atexit.register
+def stop_dbt() -> None:
+    if worker := _workers.pop(os.getpid(), None):
+        with worker:
+            worker.kill()
+
+
+def run_dbt(
+    command: list[str], warehouse: Path, logs: Path, limits: dict[str, Any], project: Path = PROJECT
+) -> dict[str, str]:
+    """The SQL of each node that ran, by its key. dbt names the database after its file: warehouse.duckdb."""
+    return dict(_call("run", command, warehouse, logs, limits, project))
+
+
+def list_models(project: Path) -> list[DbtModel]:
+    return list(_call("list_models", project))
+
+
+def _call(*request: Any) -> Any:
+    with _turn:
+        worker = start_dbt()
+        assert worker.stdin and worker.stdout
+        try:
+            pickle.dump(request, worker.stdin)
+            worker.stdin.flush()
+            answer = pickle.load(worker.stdout)
+        except BaseException as error:
+            stop_dbt()
+            if isinstance(error, EOFError | BrokenPipeError):
+                raise OSError("dbt's process ended. If the machine ran out of memory, lower memory_limit.") from None
+            raise
+    if isinstance(answer, Exception):
+        raise answer
+    return answer

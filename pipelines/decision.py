@@ -1,7 +1,7 @@
 """A run's decision in plain words, the same in the report, the terminal and Airflow."""
 
 from liftline.models.estimate import Interval
-from liftline.pipelines.record import RunRecord
+from liftline.pipelines.record import ONLY_MESSAGE, RunRecord
 from liftline.pipelines.wording import listing
 
 # Beyond this, the normal approximation is not to be trusted with a figure.
@@ -50,6 +50,8 @@ def _why_held(record: RunRecord) -> str:
 
 def _who(record: RunRecord) -> str:
     sends = ", ".join(f"'{arm}' to {rows:,}" for arm, rows in record.targets_by_arm.items())
+    if list(record.targets_by_arm) == [ONLY_MESSAGE]:
+        sends = f"the message to {record.targets:,}"
     if record.rule == "everyone":
         return f"Send {sends}.{_winner(record)}"
     if record.control_is_message:

@@ -1,8 +1,10 @@
 """Finds the waves in which the effect moved, and fades those before them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from liftline.models.change import find_change
 from liftline.models.learners import OneModel
@@ -12,7 +14,9 @@ from liftline.pipelines.ledger import earlier_entries, outcome_settings
 from liftline.pipelines.run import Run
 
 
-def find_fades(run: Run, data: Dataset, features: np.ndarray, seen: np.ndarray) -> dict[str, float]:
+def find_fades(
+    run: Run, data: Dataset, features_of: Callable[[np.ndarray], np.ndarray], seen: np.ndarray
+) -> dict[str, float]:
     """Only the `seen` rows play a part, so the held-out ones can still judge what is learnt after a move.
 
     A model explains a move away through features that grow from week to week. So the one that looks
@@ -23,11 +27,11 @@ def find_fades(run: Run, data: Dataset, features: np.ndarray, seen: np.ndarray) 
     fades, entry = {}, next(reversed(earlier_entries(run)), None)
     if entry and entry.outcome == outcome_settings(run):
         fades = {wave: fade for wave, fade in entry.fades.items() if (data.rows["wave"] == wave).any()}
-    period, place = data.rows["period"].to_numpy(), data.rows["training_row"].to_numpy()
-    while len(np.unique(period[rows := seen & since(data, next(reversed(fades), None))])) > 1:
+    period = data.rows["period"].to_numpy()
+    while len(pd.unique(period[rows := seen & since(data, next(reversed(fades), None))])) > 1:
         before = seen & (period < period[rows].max())
-        model = OneModel().fit_trial(features[place[before]], faded(data, fades).take(before))
-        given = features[place[rows]]
+        model = OneModel().fit_trial(features_of(before), faded(data, fades).take(before))
+        given = features_of(rows)
         if not (change := find_change(given, data.trial.take(rows), period[rows], model.predict_outcomes(given))):
             break
         fades[data.rows["wave"][period == change.period].iloc[0]] = change.fade

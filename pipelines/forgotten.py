@@ -15,7 +15,6 @@ from liftline.pipelines.files import write_text
 from liftline.pipelines.run import Run
 
 FORMAT_VERSION = 1
-TABLES_OF_PEOPLE = ("answers", "event_attributes", "exposures", "records", "sensitive", "votes")
 
 
 def remember_as_forgotten(out: Path, ids: Iterable[str]) -> None:
@@ -26,29 +25,24 @@ def remember_as_forgotten(out: Path, ids: Iterable[str]) -> None:
         write_text(out / "state" / "forgotten.json", json.dumps(stored, indent=1))
 
 
-def find_forgotten(con: Connection, out: Path, tables: Iterable[str]) -> int:
-    """Leaves those whom `tables` hold in the table `forgotten`, and counts them."""
+def find_forgotten(con: Connection, out: Path, table: str) -> int:
+    """Leaves those whom `table` holds in the table `forgotten`, and counts them."""
     stored = _read(out)
     con.execute("create or replace temp table forgotten (person_id text)")
     if stored["hashes"]:
-        people = " union all ".join(f"select person_id from {table}" for table in tables)
         con.execute(
-            f"""insert into forgotten from (select distinct person_id from ({people}))
+            f"""insert into forgotten from (select distinct person_id from {table})
             where sha256({literal(stored["salt"])} || person_id) in (select unnest(?))""",
             [stored["hashes"]],
         )
     return int(first_row(con, "select count(*) from forgotten")[0])
 
 
-def drop_forgotten(con: Connection, run: Run, event_tables: list[str]) -> None:
-    tables, theirs = [*TABLES_OF_PEOPLE, *event_tables], "person_id in (from forgotten)"
-    run.record.counts["forgotten"] = find_forgotten(con, run.out, tables)
-    if run.record.counts["forgotten"]:
-        con.execute(f"""
-            delete from categories where record_id in (select record_id from records where {theirs});
-            delete from logged_parts where source_row in (select source_row from exposures where {theirs})""")
-        for table in tables:
-            con.execute(f"delete from {table} where {theirs}")
+def leave_out_forgotten(con: Connection, run: Run) -> None:
+    """The view `people`: everybody else. Only their rows are written to the run's folder."""
+    run.record.counts["forgotten"] = find_forgotten(con, run.out, "everybody")
+    others = "anti join forgotten using (person_id)" * bool(run.record.counts["forgotten"])
+    con.execute(f"create view people as from everybody {others}")
 
 
 def _read(out: Path) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from liftline.models.gate import NothingToCompare, Rehearsal
 from liftline.models.learners import LEARNERS
-from liftline.pipelines.dataset import Dataset, read_catalog, read_features
+from liftline.pipelines.dataset import Dataset, map_features, read_catalog
 from liftline.pipelines.learning import stored_model
 from liftline.pipelines.ledger import earlier_entries, outcome_settings
 from liftline.pipelines.policy import policy_of
@@ -43,7 +43,7 @@ def find_incumbent(run: Run, data: Dataset, tested: np.ndarray, retrained: np.nd
     if model.arms_ != run.record.arms or {each.origin if each.level else each.name for each in catalog} - present:
         return None
 
-    predicted = model.predict_outcomes(read_features(run, catalog)[data.rows["training_row"][unseen]])
+    predicted = map_features(run, model.predict_outcomes, data.rows["training_row"][unseen], catalog)
     old, new = predicted[newest[unseen]], retrained[newest[tested]]
     try:
         test = Rehearsal(data.trial.take(newest), (old + new) / 2, policy_of(run.record), run.record.counts["eligible"])

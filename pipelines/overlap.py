@@ -11,9 +11,10 @@ from liftline.models.balance import standardised_differences
 from liftline.models.propensity import estimate_chances
 from liftline.models.sampling import fold_of
 from liftline.pipelines.catalog import Feature
-from liftline.pipelines.dataset import as_matrix, as_trial, read_catalog, read_features, write_frame
+from liftline.pipelines.dataset import as_matrix, as_trial, read_catalog, read_features, read_names, write_frame
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.files import replacing
+from liftline.pipelines.memory import refuse_if_too_many
 from liftline.pipelines.run import Run
 from liftline.pipelines.wording import listing
 
@@ -23,10 +24,15 @@ MOST_LUMPED = 0.05
 
 def with_estimated_probabilities(run: Run, validator: Validator, rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that could have got any arm of their wave."""
-    features, trial = read_features(run)[rows["training_row"]], as_trial(run, rows)
-    catalog, audience = read_catalog(run), pq.ParquetFile(run.work / "audience.parquet").read()
+    catalog, audience_file = read_catalog(run), pq.ParquetFile(run.work / "audience.parquet")
+    together = len(rows) + audience_file.metadata.num_rows
+    refuse_if_too_many(run.campaign, together, "exposures and people of a log that was not randomised", len(catalog))
+    features, trial = read_features(run, rows["training_row"]), as_trial(run, rows)
+    audience = audience_file.read()
     _refuse_lumped_levels(catalog, features)
-    folds = [fold_of(units, run.campaign.name, FOLDS) for units in (rows["unit"], audience["unit"].to_pandas())]
+    folds = [
+        fold_of(units, run.campaign.name, FOLDS) for units in (read_names(run, rows), audience["unit"].to_pandas())
+    ]
     chances = estimate_chances(features, trial, folds[0], as_matrix(audience, catalog), folds[1])
     probability, overlaps = chances.of_own_arm, chances.overlaps
     write_frame(run, "overlap", pd.DataFrame({"overlaps": chances.audience_overlaps}))

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from liftline.pipelines.database import Connection, connect, first_row, identifier, literal
-from liftline.pipelines.dbt import PROJECT, DbtFailed, parse_project, run_dbt
+from liftline.pipelines.dbt import PROJECT, DbtFailed, list_models, run_dbt
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.memory import database_limits
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.casts import is_numeric
 from liftline.pipelines.sources.opening import Column, find_files
@@ -43,27 +44,23 @@ def build_own_models(run: Run, warehouse: Path) -> list[str]:
         for path in files:
             shutil.copyfile(path, project / "models" / "own" / path.name)
         try:
-            manifest = parse_project(project)
-            models = {
-                key: node for key, node in manifest.nodes.items() if node.fqn[1] == "own" and key.startswith("model.")
-            }
-            read = {key for node in models.values() for key in node.depends_on.nodes}
+            models = {model.key: model for model in list_models(project) if model.folder == "own"}
+            read = {key for model in models.values() for key in model.reads}
             _refuse_reading({key.split(".")[-1] for key in read - set(models)} - set(OFFERED))
-            final = [node for key, node in models.items() if key not in read]
-            for node in models.values():
-                if node.config.schema or node.config.database or (node in final and node.is_ephemeral):
-                    raise InputError(f"The model '{node.name}' must be a table or view in the default schema.")
+            final = [model for key, model in models.items() if key not in read]
+            for model in models.values():
+                if model.is_elsewhere or (model in final and model.is_ephemeral):
+                    raise InputError(f"The model '{model.name}' must be a table or view in the default schema.")
             command = ["build", "--select", "path:models/offered", "path:models/own"]
-            results = run_dbt(command, warehouse, run.dir / "logs", project, manifest)
+            compiled = run_dbt(command, warehouse, run.dir / "logs", database_limits(run.campaign), project)
         except DbtFailed as error:
             raise InputError(f"A model of features.models failed. Correct it: {error}") from error
     if not models:
         raise InputError("features.models names no .sql file. Name the files, or a pattern such as features/*.sql.")
-    allowed = {*OFFERED, *(node.alias.lower() for node in models.values())}
-    for result in results:
-        if result.node.unique_id in models:
-            _refuse_reading(_tables_in(result.node.compiled_code) - allowed)
-    return sorted(node.alias for node in final)
+    allowed = {*OFFERED, *(model.table.lower() for model in models.values())}
+    for key in compiled.keys() & models.keys():
+        _refuse_reading(_tables_in(compiled[key]) - allowed)
+    return sorted(model.table for model in final)
 
 
 def _refuse_reading(tables: set[str]) -> None:

@@ -9,6 +9,8 @@ from liftline.models.estimate import Interval
 from liftline.pipelines.config.policy import Policy
 
 SCHEMA_VERSION = 2
+# The arm of a log that lists sends and names no message.
+ONLY_MESSAGE = "sent"
 
 Status = Literal[
     "running", "checked", "published", "backfill", "draft", "awaiting_approval", "held", "rejected", "failed"

@@ -2,9 +2,12 @@
 
 import importlib
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
+from types import ModuleType
 
+from liftline.pipelines.dbt import start_dbt, stop_dbt
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.files import remove, remove_partial
 from liftline.pipelines.history import prune
@@ -14,6 +17,7 @@ from liftline.pipelines.run import Run, run_lock
 
 STEPS = ("ingest", "build", "validate", "downsample", "train", "evaluate", "score", "publish")
 CHECK_STEPS = STEPS[: STEPS.index("validate") + 1]
+LARGE_RUN = 200_000
 
 log = logging.getLogger("liftline")
 
@@ -24,9 +28,18 @@ def run_campaign(campaign_file: Path | str, as_of: str | None = None, publish: b
 
 
 def run_steps(run: Run, steps: tuple[str, ...]) -> Run:
+    if "build" in steps:
+        start_dbt()
     for number, step in enumerate(steps, 1):
         log.info("[%d/%d] %s", number, len(steps), step)
-        run_step(run, step)
+        _import_step(step)
+        with ThreadPoolExecutor(1) as importer:
+            # While dbt and DuckDB build, this process has only to wait.
+            importer.map(_import_step, steps[number:] if step == "build" else ())
+            run_step(run, step)
+        # Beside a large run, dbt's memory is worth more than the next run's quick start.
+        if step == "build" and run.record.counts["exposures"] > LARGE_RUN:
+            stop_dbt()
     if steps[-1] in ("validate", "downsample"):
         run.record.status, run.record.reason = "checked", "The data passed every check."
         finish(run)
@@ -39,8 +52,9 @@ def run_step(run: Run, step: str) -> None:
         _go_back_to(run, step)
         run.begin(step)
         try:
-            # Imported late: each step pays only for its own libraries.
-            getattr(importlib.import_module(f"liftline.pipelines.steps.{step}"), step)(run)
+            if step == "build":
+                start_dbt()
+            getattr(_import_step(step), step)(run)
             record.steps_done.append(step)
         except LiftlineError as error:
             record.status, record.reason = "rejected", str(error)
@@ -53,6 +67,11 @@ def run_step(run: Run, step: str) -> None:
                 run.save()
             else:
                 finish(run)
+
+
+def _import_step(step: str) -> ModuleType:
+    """Late, so that each step pays only for its own libraries."""
+    return importlib.import_module(f"liftline.pipelines.steps.{step}")
 
 
 def approve(run: Run, who: str) -> None:

@@ -30,6 +30,8 @@ SET_ASIDE = {
     "events_with_no_id": "events have no id",
     "held_out_but_sent": "held-out people were sent something, and count as held out",
     "repeated_exposures": "repeated exposures are no new draw: each person's first one counts",
+    "rows_beyond_the_tests": "rows, drawn at random, were left out of the leak and balance tests to fit memory_limit",
+    "rows_beyond_memory": "rows, drawn at random, were left out of training to fit memory_limit. The effects use all",
 }
 
 

@@ -1,6 +1,6 @@
 """Decides which waves a run uses, which it leaves out, and when a wave stops the run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from liftline.expectations.randomisation import randomisation
 from liftline.expectations.suite import Failure, Validator
 from liftline.expectations.wave_statistics import Design, measured_units, wave_statistics
 from liftline.models.balance import standardised_differences
+from liftline.models.matrices import rows_at
 from liftline.models.trial import control_first
 from liftline.pipelines.catalog import Feature
 from liftline.pipelines.database import connect
@@ -21,18 +22,25 @@ from liftline.pipelines.wording import listing
 NO_COMPARISON = "It has no comparison, which takes two people or households in control and two in another arm."
 # A list is analysed as assigned, so one that mostly stayed unsent would teach that the message does little.
 MIN_SHARE_SENT = 0.5
+JUDGED_COLUMNS = [
+    *("wave", "wave_number", "drawn_in_wave", "list_number", "stratum", "unit", "arm", "probability", "outcome"),
+    *("in_two_arms", "is_open", "is_unknown_person", "comparable", "sampled"),
+]
 
 
 def describe_waves(rows: pd.DataFrame) -> list[Wave]:
+    by_wave = rows.groupby("wave_number")
+    people, totals = rows.groupby(["wave_number", "arm"]).size(), by_wave[["overlaps_next", "is_standing"]].sum()
+    names, known = by_wave["wave"].first(), by_wave["outcome"].count()
     return [
         Wave(
             wave=name,
-            people=wave["arm"].value_counts().sort_index().to_dict(),
-            waiting=wave["outcome"].isna().sum(),
-            overlapping=wave["overlaps_next"].sum(),
-            standing=bool(wave["is_standing"].any()),
+            people=people[number].to_dict(),
+            waiting=people[number].sum() - known[number],
+            overlapping=totals["overlaps_next"][number],
+            standing=bool(totals["is_standing"][number]),
         )
-        for name, wave in rows.groupby("wave", sort=False)
+        for number, name in names.items()
     ]
 
 
@@ -42,13 +50,17 @@ def judge_waves(
     """Set `used` and `note` on each of the record's waves, or raise."""
     design, excluded = _read_design(run, rows)
     names = [feature.origin if feature.is_undated else feature.name for feature in catalog]
-    by_wave = dict(iter(rows.groupby("wave", sort=False)))
+    rows = rows[JUDGED_COLUMNS].assign(feature_row=rows["sampled"].cumsum().astype(np.int32) - 1)
+    places = rows.groupby("wave").indices
+
+    def rows_of(wave: Wave) -> pd.DataFrame:
+        return rows if len(places) == 1 else rows.take(places[wave.wave])
 
     def features_of(part: pd.DataFrame) -> np.ndarray:
-        return features[part["training_row"][part["outcome"].notna()]]
+        return rows_at(features, part["feature_row"][part["sampled"]].to_numpy())
 
-    def test(suite: str, parts: dict[str, pd.DataFrame]) -> list[Failure]:
-        figures = [wave_statistics(name, part, features_of(part), names, design) for name, part in parts.items()]
+    def test(suite: str, parts: Iterable[tuple[str, pd.DataFrame]]) -> list[Failure]:
+        figures = [wave_statistics(name, part, features_of(part), names, design) for name, part in parts]
         return validator.validate(randomisation(suite, run.record.randomised), pd.DataFrame(figures))
 
     tested, share_sent = {}, {sent.wave: sent.share_sent for sent in run.record.sent_lists}
@@ -59,10 +71,10 @@ def judge_waves(
             wave.note = "It waits: none of its outcomes is known yet."
         elif share_sent.get(wave.wave, 1) < MIN_SHARE_SENT:
             wave.note = f"Only {share_sent[wave.wave]:.0%} of that list was sent."
-        elif not by_wave[wave.wave]["comparable"].any():
+        elif not rows["comparable"].to_numpy()[places[wave.wave]].any():
             wave.note = NO_COMPARISON
         else:
-            tested[f"wave '{wave.wave}'" if len(by_wave) > 1 else "the experiment"] = wave
+            tested[f"wave '{wave.wave}'" if len(places) > 1 else "the experiment"] = wave
     if not tested:
         raise ValidationFailed(
             "No wave with known outcomes, outside experiment.exclude_waves, has at least two people or households "
@@ -70,19 +82,19 @@ def judge_waves(
             "'wave' column or set experiment.wave_every."
         )
 
-    failures = test("randomisation", {subject: by_wave[wave.wave] for subject, wave in tested.items()})
+    failures = test("randomisation", ((subject, rows_of(wave)) for subject, wave in tested.items()))
     for subject, wave in tested.items():
         wave.note = _reason([failure for failure in failures if failure.subject == subject])
         wave.used = not wave.note
 
     judged = list(tested.values())
-    newest = ([wave for wave in judged if not by_wave[wave.wave]["is_open"].any()] or judged)[-1]
+    newest = ([wave for wave in judged if not rows["is_open"].to_numpy()[places[wave.wave]].any()] or judged)[-1]
     shown = rows[rows["wave"].isin([wave.wave for wave in judged if wave.used] if newest.used else [newest.wave])]
     gaps = standardised_differences(*measured_units(shown, features_of(shown), design))
     run.write_details("balance", dict(zip((feature.name for feature in catalog), gaps.tolist(), strict=True)))
     if not newest.used:
         hint = " To go on without this wave, list it in experiment.exclude_waves." if len(judged) > 1 else ""
-        gone = int(by_wave[newest.wave]["is_unknown_person"].sum())
+        gone = int(rows_of(newest)["is_unknown_person"].sum())
         cause = (
             f"{gone:,} people of this wave are missing from sources.people, and their blank columns may be the cause "
             "of what follows. Keep those who leave in that file, and list them in sources.suppress. "
@@ -90,7 +102,7 @@ def judge_waves(
         raise ValidationFailed(cause * bool(gone) + newest.note + hint)
     # A flaw that runs through many small waves may show in none of them alone.
     own = shown[shown["list_number"] == 0]
-    if own["wave"].nunique() > 1 and (failures := test("all_waves", {"all waves together": own})):
+    if own["wave"].nunique() > 1 and (failures := test("all_waves", [("all waves together", own)])):
         raise ValidationFailed(_reason(failures))
 
 

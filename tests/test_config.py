@@ -43,6 +43,11 @@ def test_labels_stay_text(tmp_path, label, encoding):
         (VALID.replace("column: bought", "columns: [a, b], weights: {a: 1}"), "one entry for each"),
         (VALID.replace("column: bought", "survey: {scale: [No, Yes]}"), "needs sources.surveys"),
         (VALID.replace("column: bought", "column: bought, election: 2026-11-03"), "give one of"),
+        (
+            "path: postgresql://me:secret@host/db: x",
+            "Correct this: mapping values are not allowed here, at line 1, column 37.",
+        ),
+        (VALID + "memory_limit: 4", "at least 2GB"),
         ("sources: [", "not valid YAML"),
         ("", "must hold keys"),
     ],

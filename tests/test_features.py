@@ -22,7 +22,7 @@ def built(logs, tmp_path_factory):
 
 
 def test_dbt_unit_tests_pass(built, tmp_path):
-    passed = run_dbt(["test", "--select", "test_type:unit"], built.dir / "warehouse" / "warehouse.duckdb", tmp_path)
+    passed = run_dbt(["test", "--select", "test_type:unit"], built.dir / "warehouse" / "warehouse.duckdb", tmp_path, {})
     assert len(passed) >= 6
 
 
@@ -55,6 +55,27 @@ def test_events_at_or_after_an_exposure_change_none_of_its_features(logs, built,
     after = training(run_to("build", logs_campaign(tmp_path, replace(logs, events=pd.concat([logs.events, *added])))))
     pd.testing.assert_frame_equal(after.drop(columns="outcome"), training(built).drop(columns="outcome"))
     assert after[after["wave"] == "w2"]["outcome"].all()
+
+
+def test_behaviour_windows_include_their_start_and_not_the_exposure(logs, tmp_path):
+    who, sent_at = logs.exposures.query("batch == 'w2'").iloc[0][["user_id", "sent_at"]]
+    second = pd.Timedelta(seconds=1)
+    ages = [0 * DAY, DAY / 2, *(days * DAY + extra for days in (7, 30, 90) for extra in (0 * second, second))]
+    added = [(sent_at - age, "edge", 2.0**place) for place, age in enumerate(ages)]
+    added += [(sent_at - 365 * DAY, "year old", None), (sent_at - 365 * DAY - second, "too old", None)]
+    added = pd.DataFrame(added, columns=["ts", "action", "amount"]).assign(user_id=who)
+    rows = training(run_to("build", logs_campaign(tmp_path, replace(logs, events=pd.concat([logs.events, added])))))
+    row = rows.set_index(["person_id", "wave"]).loc[who, "w2"]
+    assert [row[f"edge_{measure}_{days}d"] for measure in ("count", "value") for days in (7, 30, 90)] == [
+        2,
+        4,
+        6,
+        6,
+        30,
+        126,
+    ]
+    assert (row["edge_recency_days"], row["year old_recency_days"], row["year old_count_90d"]) == (0.5, 365, 0)
+    assert np.isnan(row["too old_recency_days"])
 
 
 def test_an_open_window_waits(logs, tmp_path):

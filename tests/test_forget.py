@@ -10,6 +10,7 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.published import load_model
 from liftline.pipelines.rollback import rollback
 from liftline.pipelines.runner import run_campaign
+from liftline.pipelines.wording import listing
 from tests.campaigns import ROOT, make_table, table_campaign, targets
 
 PUBLISH = {"formats": ["csv", "parquet", "mailchimp", "meta"], "contacts": {"email": "email"}}
@@ -38,7 +39,7 @@ def test_a_person_leaves_every_file_and_stays_off_later_lists(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     assert main(["forget", *ids, "nobody"]) == 0
     assert not files_that_mention(out, *traces)
-    assert f"Take '{ids[1]}' off the latest list" in (printed := capsys.readouterr().out)
+    assert f"Take {listing(sorted(ids))} off the latest list" in (printed := capsys.readouterr().out)
     assert "Nothing was stored about 'nobody'" in printed
     assert set(targets(out / "latest")["person_id"]) == on_second - set(ids)
     for file in json.loads((out / "latest" / "manifest.json").read_bytes())["files"]:

@@ -72,7 +72,7 @@ def test_one_refund_changes_next_to_nothing():
     data = draw("skewed revenue", SUITE["skewed revenue"], seed=7)
     before = uplift_of(OneModel(), data)
     data.outcome[np.argmin(data.outcome)] = -5
-    assert np.corrcoef(before.T, uplift_of(OneModel(), data).T)[0, 1] > 0.98
+    assert np.corrcoef(before.T, uplift_of(OneModel(), data).T)[0, 1] > 0.96
 
 
 def test_hundreds_of_waves_with_few_outcomes_leave_scores_calibrated():

@@ -118,13 +118,16 @@ def ingest_times(folder, times, as_of=None, timezone="UTC", **events):
 
 def test_times_with_no_offset_are_in_the_campaigns_zone(tmp_path):
     run = ingest_times(
-        tmp_path, ["2026-03-01 12:00", "2026-07-01T12:00:00", "2026-07-02T12:00:00-04:00"], timezone="Europe/Paris"
+        tmp_path,
+        ["2026-03-01 12:00", "2026-07-01T12:00:00", "2026-07-02T12:00:00-04:00"],
+        timezone="Europe/Paris",
+        complete_until="2026-07-03",
     )
-    assert list(raw(run, "events")["event_at"].dt.hour) == [11, 10, 16]
+    assert list(raw(run, "events")["event_at"].sort_values().dt.hour) == [11, 10, 16]
     assert list(raw(run, "exposures")["exposed_at"].dt.hour) == [8, 8]
 
 
-@pytest.mark.parametrize("time", ["03/04/2026", "03/04/26", "25/03/26", "2026-03-01 09:00:00 BST", "12"])
+@pytest.mark.parametrize("time", ["03/04/2026", "03/04/26", "25/03/26", "2026-03-01 09:00:00 BST", "12", "2026030109"])
 def test_an_ambiguous_time_is_never_guessed(tmp_path, time):
     with pytest.raises(InputError, match=f"'{time}' in column 'at'.*time_format"):
         ingest_times(tmp_path, [time])
@@ -143,8 +146,8 @@ def test_an_ambiguous_time_is_never_guessed(tmp_path, time):
     ],
 )
 def test_times_that_settle_their_own_layout_are_read(tmp_path, times):
-    events = raw(ingest_times(tmp_path, times), "events")
-    assert list(events["event_at"]) == [pd.Timestamp("2026-03-04 21:30"), pd.Timestamp("2026-03-25")]
+    events = raw(ingest_times(tmp_path, times, complete_until="2026-03-26"), "events")
+    assert sorted(events["event_at"]) == [pd.Timestamp("2026-03-04 21:30"), pd.Timestamp("2026-03-25")]
 
 
 def test_time_format_settles_it(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from liftline.models.estimate import Interval
+from liftline.models.forecast import ByShare
 from liftline.models.shapley import shap_values
 from liftline.pipelines.decision import decision, rough_range
 from liftline.pipelines.runner import run_campaign
@@ -75,3 +76,10 @@ def test_a_winner_by_a_hair_is_not_called_clear(run, rival, doubted):
 
 def test_a_rough_figure_is_never_minus_zero():
     assert rough_range(Interval(600, -0.3, 1234)) == "0 to 1,230"
+
+
+def test_a_longer_list_is_forecast_at_what_its_extra_people_gain():
+    only_the_top_half_gains = [0, 0.05, 0.1, 0.1, 0.1]
+    curve = ByShare(rehearsed=0.5, outcomes=only_the_top_half_gains, gain=[])
+    per_contact = [curve.per_contact("outcomes", Interval(0.2, 0.1, 0.3), share).estimate for share in (0.25, 0.5, 1)]
+    assert per_contact == pytest.approx([0.2, 0.2, 0.1])

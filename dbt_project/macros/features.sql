@@ -1,18 +1,20 @@
 {# The catalog holds ids and our own words only; the user's names never become SQL. #}
 {% macro catalog_by_family() %}
     {% set query %}
-        select family, feature_id, item_id, measure from {{ ref('feature_catalog') }} order by feature_id
+        select family, feature_id, item_id, measure, part_of from {{ ref('feature_catalog') }} order by feature_id
     {% endset %}
     {% set families = {} %}
-    {% for family, feature_id, item_id, measure in (run_query(query).rows if execute else []) %}
-        {% do families.setdefault(family, []).append((feature_id, item_id, measure)) %}
+    {% for row in (run_query(query).rows if execute else []) %}
+        {% do families.setdefault(row[0], []).append(row[1:]) %}
     {% endfor %}
     {{ return(families) }}
 {% endmacro %}
 
-{% macro behaviour_windows() %}
-    {{ return([7, 30, 90]) }}
-{% endmacro %}
+{# As a constant, so that a branch which it turns off costs nothing. #}
+{% macro setting(name) -%}
+    {%- set settings = source('raw', 'settings') -%}
+    {{ run_query('select ' ~ name ~ ' from ' ~ settings).rows[0][0] if execute else 0 }}
+{%- endmacro %}
 
 {% macro in_the_year_before(time) -%}
     {{ time }} < features_at and {{ time }} >= {{ add_days('features_at', -365) }}
@@ -21,13 +23,14 @@
 {# A rarer level teaches nothing, and may be somebody's name or address. #}
 {% macro fewest_per_level() -%} 5 {%- endmacro %}
 
-{# One column per feature, from a table with a row per `key` and item. #}
-{% macro spread(entries, key, rows) %}
+{# One column per feature, from a table with a row per snapshot and item. #}
+{% macro spread(entries, rows) %}
     select
-        {{ key }}
-        {%- for feature_id, item_id, measure in entries %},
-        max(case when item_id = {{ item_id }} then {{ measure }} end) as feature_{{ feature_id }}
+        person_key,
+        snapshot_id
+        {%- for feature_id, item_id, measure, _ in entries %},
+        max({{ measure }}) filter (where item_id = {{ item_id }}) as feature_{{ feature_id }}
         {%- endfor %}
     from {{ rows }}
-    group by {{ key }}
+    group by person_key, snapshot_id
 {% endmacro %}

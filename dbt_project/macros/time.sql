@@ -8,10 +8,14 @@
     ({{ time }} + to_days(cast({{ days }} as integer)))
 {%- endmacro %}
 
-{% macro days_between(earlier, later) -%}
-    {{ adapter.dispatch('days_between', 'liftline')(earlier, later) }}
+{% macro microseconds_between(earlier, later) -%}
+    {{ adapter.dispatch('microseconds_between', 'liftline')(earlier, later) }}
 {%- endmacro %}
 
-{% macro duckdb__days_between(earlier, later) -%}
-    ((epoch_us({{ later }}) - epoch_us({{ earlier }})) / 86400e6)
+{% macro duckdb__microseconds_between(earlier, later) -%}
+    (epoch_us({{ later }}) - epoch_us({{ earlier }}))
+{%- endmacro %}
+
+{% macro days_between(earlier, later) -%}
+    ({{ microseconds_between(earlier, later) }} / 86400e6)
 {%- endmacro %}

@@ -78,7 +78,8 @@ class Learner(BaseEstimator):
         if matrix.shape[1] != self.n_features_in_:
             raise ValueError(f"The model was fitted on {self.n_features_in_} features, and got {matrix.shape[1]}.")
         # Rounded, so that people with the same features tie wherever they fall in a batch.
-        return self.fitted_(matrix).astype(np.float32).astype(float)
+        with repeatable_arithmetic():
+            return self.fitted_(matrix).astype(np.float32).astype(float)
 
     @property
     def takes_amounts(self) -> bool:

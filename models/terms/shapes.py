@@ -19,9 +19,13 @@ def factor(shape: int, form: int = CENTRED) -> int:
 def term_values(terms: list[Term], tables: np.ndarray, feature: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Terms by rows. Each factor has a row of `tables`, and a `feature`, which is a row of `codes`."""
     values = np.ones((len(terms), codes.shape[1]), np.float32)
+    # Terms share factors, and factors share features. NumPy would widen the codes for every look-up.
+    factors = {each for term in terms for each in term}
+    wide = {row: codes[row].astype(np.intp) for row in set(feature[list(factors)].tolist())}
+    looked_up = {each: tables[each].take(wide[feature[each]], mode="clip") for each in factors}
     for value, term in zip(values, terms, strict=True):
         for each in term:
-            value *= tables[each].take(codes[feature[each]])
+            value *= looked_up[each]
     return values
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import ByteSize, Field, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config.outcome import Outcome
@@ -15,6 +16,8 @@ from liftline.pipelines.config.publish import Publish
 from liftline.pipelines.config.section import Names, Section, Share, in_sentences
 from liftline.pipelines.config.sources import Sources
 from liftline.pipelines.errors import InputError
+
+LEAST_MEMORY = 2 * 10**9
 
 
 def check_split(split: dict[str, float]) -> None:
@@ -84,6 +87,7 @@ class Campaign(Section):
     timezone: ZoneInfo = ZoneInfo("UTC")
     schedule: str | None = None
     max_staleness_days: float = Field(default=3, ge=0)
+    memory_limit: ByteSize | None = None
     sources: Sources
     experiment: Experiment
     outcome: Outcome
@@ -97,6 +101,8 @@ class Campaign(Section):
         sources = self.sources
         if not (self.name[0].isalnum() and self.name.translate(str.maketrans("-_.", "aaa")).isalnum()):
             raise ValueError("'name' names a folder and a DAG: use only letters, digits, '-', '_' and '.'.")
+        if self.memory_limit is not None and self.memory_limit < LEAST_MEMORY:
+            raise ValueError("'memory_limit' must be at least 2GB. Give it with its unit.")
         if self.features.sequence and not sources.events:
             raise ValueError("features.sequence reads sources.events. Add that source.")
         indirect = [name for source in sources.events for name in source.attributes]
@@ -157,8 +163,13 @@ def read_yaml(path: Path) -> Any:
     except OSError as error:
         raise InputError(f"Cannot read the campaign file {path}: {error.strerror}. Check the path.") from error
     except (YAMLError, AssertionError, TypeError, RecursionError) as error:
-        problem = str(error).partition("To suppress")[0].strip()
-        raise InputError(f"{path} is not valid YAML. Correct this: {problem}") from error
+        if isinstance(error, MarkedYAMLError) and (mark := error.problem_mark):
+            # Not the line itself, which may hold a password.
+            what = str(error.problem).partition(" with value")[0]
+            problem = f"{what}, at line {mark.line + 1}, column {mark.column + 1}."
+        else:
+            problem = str(error)
+        raise InputError(f"{path} is not valid YAML. Correct this: {problem}") from None
 
 
 def load_campaign(path: Path) -> Campaign:

@@ -1,18 +1,22 @@
 """Writes a drawn list as every file that goes with it, and a manifest of those."""
 
 import json
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from liftline.models.estimate import Interval
+from liftline.models.forecast import ByShare
 from liftline.models.ids import is_among
 from liftline.models.segments import SLEEPING_DOG
 from liftline.pipelines.cells import as_text, read_cells, write_cells
 from liftline.pipelines.config.publish import VENDOR_KEYS
 from liftline.pipelines.delivery.crm import write_crm_files
 from liftline.pipelines.files import replacing, sha256, write_text
+from liftline.pipelines.frames import save_frame
 from liftline.pipelines.ledger import read_ledger
 from liftline.pipelines.policy import policy_of
 from liftline.pipelines.run import ASSIGNMENTS, Run
@@ -30,7 +34,7 @@ def deliver(run: Run, assignments: pd.DataFrame, suppressed: pd.Series) -> None:
 
     def write(name: str, purpose: str | None, frame: pd.DataFrame) -> None:
         with replacing(run.dir / name) as scratch:
-            frame.to_parquet(scratch, index=False) if name.endswith(".parquet") else write_cells(frame, scratch)
+            (save_frame if name.endswith(".parquet") else write_cells)(frame, scratch)
         files.extend([{"path": name, "purpose": purpose, "rows": len(frame)}] if purpose else [])
 
     write(ASSIGNMENTS, None, assignments)
@@ -76,13 +80,16 @@ def deliver(run: Run, assignments: pd.DataFrame, suppressed: pd.Series) -> None:
 
 def _add_forecast(run: Run, people: dict[str, int]) -> None:
     """Ranges are added end to end, which errs on the wide side."""
-    record, per_contact = run.record, run.details("evaluation").get("per_contact")
+    record, evaluation, eligible = run.record, run.details("evaluation"), sum(people.values())
+    per_contact, by_share = evaluation.get("per_contact"), evaluation.get("by_share")
+    # Exploring took some of the model's choices, as it did of everybody.
+    share = (people.get("model", 0) + people.get("holdout", 0)) / max(eligible - people.get("explore", 0), 1)
 
     def total(measure: str) -> Interval:
-        ends = ("estimate", "low", "high")
-        return Interval(
-            *(sum(people.get(why, 0) * each[measure][end] for why, each in per_contact.items()) for end in ends)
-        )
+        each = {why: Interval(**measures[measure]) for why, measures in per_contact.items()}
+        if by_share:
+            each["model"] = ByShare(**by_share).per_contact(measure, each["model"], share)
+        return Interval(*np.dot([people.get(why, 0) for why in each], list(map(astuple, each.values()))).tolist())
 
     if per_contact and record.rule != "test":
         record.expected_outcomes = total("outcomes")
@@ -97,8 +104,9 @@ def _targets(run: Run, assignments: pd.DataFrame) -> pd.DataFrame:
             rows["unit"].str.removeprefix("household ").where(rows["unit"].str.startswith("household "), "")
         )
         extra = ["household"]
-    listed = rows.dropna(subset="rank").sort_values("rank", ignore_index=True).astype({"rank": int})
-    return listed[["person_id", "arm", "uplift", "rank", "wave", "reason", *extra]]
+    columns = rows[["person_id", "arm", "uplift", "rank", "wave", "reason", *extra]]
+    order = np.argsort(rows["rank"].to_numpy(float, na_value=np.inf))[: rows["rank"].count()]
+    return columns.take(order).reset_index(drop=True).astype({"rank": int})
 
 
 def _lists_in_the_crm(run: Run) -> list[Path]:

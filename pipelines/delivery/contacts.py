@@ -28,7 +28,7 @@ def read_contacts(run: Run, people: pd.Series) -> pd.DataFrame:
     with connect() as con:
         load_with_ids(con, OpenSource(con, run.home, name, source, {"person_id": id_field(name, source.id)} | fields))
         given = con.execute(f"from given_{name} order by all").df().astype(str)
-        find_forgotten(con, run.out, [f"given_{name}"])
+        find_forgotten(con, run.out, f"given_{name}")
         forgotten = con.execute("from forgotten").df()["person_id"].astype(str)
     people = pd.concat([people, forgotten, suppressed_among(given["person_id"], read_opt_outs(run))])
     contacts = given.drop_duplicates("person_id").set_index("person_id").reindex(people.unique()).fillna("")

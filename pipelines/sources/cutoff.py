@@ -41,8 +41,6 @@ def set_cutoff(con: Connection, run: Run, logs: list[OpenSource]) -> None:
         )
     if record.as_of - record.log_end > timedelta(days=campaign.max_staleness_days) and not record.requested_as_of:
         record.notes.append(f"The audience's events are counted up to {moment(record.log_end)}, where their log ends.")
-    anonymous = f"select count(*) from events where person_id is null and event_at < {timestamp(record.cutoff)}"
-    record.counts["events_with_no_id"] = first_row(con, anonymous)[0]
 
 
 def _end_of(con: Connection, run: Run, log: OpenSource, complete_until: str | None) -> datetime:

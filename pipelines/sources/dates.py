@@ -53,6 +53,8 @@ def try_counted(number: str, style: Style) -> str:
     compact = f"try_strptime({number}::bigint::varchar, '%Y%m%d')::timestamptz"
     serial = f"(timestamp '1899-12-30' + to_seconds(round({number} * 86400)))::timestamptz"
     serials = f"when {number} {SERIALS} then {_utc(serial)}" if style.serial_dates else ""
+    # 2026033109 may be an hour, or a second in 2034.
+    epochs = f"when {number} between 2000010100 and 2099123123 then null {epochs}"
     return f"case {epochs} when {number} between 19000101 and 20991231 then {_utc(compact)} {serials} end"
 
 

@@ -2,10 +2,11 @@
 
 import difflib
 import re
+from pathlib import Path
 
 from liftline.pipelines.catalog import column_key, type_code
 from liftline.pipelines.config.sources import Events
-from liftline.pipelines.database import Connection, first_row, literal
+from liftline.pipelines.database import Connection, first_row, literal, write_parquet
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
@@ -17,16 +18,21 @@ EVENT_COLUMNS = "person_id text, event_at timestamp, event_type text, event_valu
 ATTRIBUTE_COLUMNS = "person_id text, event_at timestamp, attribute text, level text"
 
 
-def load_events(con: Connection, run: Run) -> list[OpenSource]:
+def open_events(con: Connection, run: Run) -> list[OpenSource]:
+    return [_open(con, run, name, source) for name, source in numbered("events", run.campaign.sources.events)]
+
+
+def load_events(con: Connection, run: Run, logs: list[OpenSource]) -> None:
     """A source's table is named as the source is."""
-    logs = [_open(con, run, name, source) for name, source in numbered("events", run.campaign.sources.events)]
     con.execute(f"create table no_events ({EVENT_COLUMNS}); create table event_attributes ({ATTRIBUTE_COLUMNS})")
     excluded = _excluded_types(run)
     spelling: dict[str, str] = {}
     for log, source in zip(logs, run.campaign.sources.events, strict=True):
-        log.load(log.table)
         if source.event_id:
+            log.load(log.table)
             _drop_repeats(con, run, log)
+        else:
+            log.load_or_view(log.table)
         for number, attribute in enumerate(source.attributes):
             name = spelling.setdefault(column_key(attribute), attribute)
             con.execute(f"""
@@ -35,7 +41,6 @@ def load_events(con: Connection, run: Run) -> list[OpenSource]:
     tables = (f"select person_id, event_at, event_type, event_value from {log.table}" for log in logs)
     con.execute(f"create view events as {' union all '.join(['from no_events', *tables])}")
     _create_outcome_events(con, run)
-    return logs
 
 
 def _open(con: Connection, run: Run, name: str, source: Events) -> OpenSource:
@@ -93,11 +98,11 @@ def _create_outcome_events(con: Connection, run: Run) -> None:
 def settle_event_types(con: Connection, run: Run) -> list[str]:
     """Notes on outcome events that the log lacks. Refuses if all are missing, or one looks misspelt."""
     wanted = dict(con.execute("select event_type, measure from outcome_events").fetchall())
-    has_value = dict(
-        con.execute(f"""
-            select event_type, count(event_value) > 0 from events
-            where event_at < {timestamp(run.record.cutoff)} group by event_type""").fetchall()
-    )
+    found = con.execute(f"""
+        select event_type, count(event_value) > 0, count(*) from events
+        where event_at < {timestamp(run.record.cutoff)} group by event_type""").fetchall()
+    has_value = {name: valued for name, valued, _ in found}
+    run.record.counts["events"] = sum(times for *_, times in found)
     absent, others = sorted(wanted.keys() - has_value), sorted(has_value.keys() - wanted)
     for name in absent:
         if len(absent) == len(wanted) or difflib.get_close_matches(name, others, cutoff=0.85):
@@ -107,14 +112,31 @@ def settle_event_types(con: Connection, run: Run) -> list[str]:
     for name, measure in wanted.items() if run.campaign.outcome.weights else ():
         if measure == "sum" and has_value.get(name) is False:
             raise InputError(f"The outcome '{name}' has no values to add up. Give it the measure 'any' or 'count'.")
-    in_sequences = list(has_value) if run.campaign.features.sequence else []
+    types = sorted(has_value)
     con.execute(
-        f"""create table sequence_types as
-        from (select unnest(?::varchar[]) as event_type, unnest(?::integer[]) as type_code)
-        where not {_excluded_types(run)}""",
-        [in_sequences, list(map(type_code, in_sequences))],
+        f"""create table event_types as
+        select *, {_excluded_types(run)} as is_excluded from (
+            select unnest(range({len(types)}))::integer as type_id, unnest(?::varchar[]) as event_type,
+                unnest(?::integer[]) as type_code)""",
+        [types, list(map(type_code, types))],
     )
     return [f"The outcome event '{name}' never occurs in the log." for name in absent]
+
+
+def write_events(con: Connection, run: Run, path: Path) -> int:
+    """The events of known people before the cut-off, person by person, which makes every later pass quick."""
+    # Only what has values is carried through the sort.
+    has_values = any(source.value for source in run.campaign.sources.events)
+    return write_parquet(
+        con,
+        f"""select person_key, event_at, type_id, {"event_value" if has_values else "null::double as event_value"}
+        from (
+            select person_key, event_at, type_id {", event_value" * has_values}
+            from events join event_types using (event_type) join people using (person_id)
+            where event_at < {timestamp(run.record.cutoff)} order by person_key
+        )""",
+        path,
+    )
 
 
 def any_has_dates_only(con: Connection, run: Run, logs: list[OpenSource]) -> bool:

@@ -14,7 +14,7 @@ import duckdb
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.sources import People
-from liftline.pipelines.database import Connection, first_row, literal
+from liftline.pipelines.database import Connection, first_row, literal, read_parquet
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.record import InputFile
 from liftline.pipelines.sources import casts
@@ -105,6 +105,27 @@ class OpenSource:
         if not may_be_empty and not first_row(self.con, f"select count(*) from {table}")[0]:
             raise InputError(f"{self.files[0].path} has no rows. Export it again, with its data.")
 
+    def load_or_view(self, table: str) -> None:
+        """As `load`, but typed Parquet files stay where they are. Query them only inside `blaming`."""
+        first, paths = self.files[0], [file.located.file for file in self.files]
+        alike = all(
+            file.scan == read_parquet(path) and file.columns == first.columns
+            for file, path in zip(self.files, paths, strict=True)
+        )
+        if alike and not self._surveyed_fields(first):
+            times = (self._column(first, name) for name, field in self.fields.items() if field.type == "timestamp")
+            (zone,) = first_row(self.con, "select current_setting('TimeZone')")
+            # A time in every row shows that none is blank. Converting between zones is too slow to repeat.
+            checks = [f"count({time.sql}) = count(*) and {zone == 'UTC' or 'ZONE' in time.type}" for time in times]
+            with explained(first.path):
+                (is_typed,) = first_row(
+                    self.con, f"select {' and '.join(checks)} and count(*) > 0 from {read_parquet(*paths)}"
+                )
+            if is_typed:
+                self.con.execute(f"create view {table} as {self._select(first, {}, read_parquet(*paths))}")
+                return
+        self.load(table)
+
     def _insert(self, table: str, file: SourceFile) -> None:
         """A clean file takes one pass. Another is surveyed, first by a sample, and read again."""
         refusals: list[tuple[dict[str, Style], duckdb.Error]] = []
@@ -125,7 +146,7 @@ class OpenSource:
         raise refusals[-1][1]
 
     def _insert_as(self, table: str, file: SourceFile, styles: dict[str, Style]) -> None:
-        self.con.execute(f"insert into {table} {self._select(file, styles)}")
+        self.con.execute(f"insert into {table} {self._select(file, styles, f'{file.scan} where {_is_filled(file)}')}")
 
     def _styles(self, file: SourceFile, rows: int | None) -> dict[str, Style]:
         """By field. The other files of a glob are heard only once all of this one has been."""
@@ -138,16 +159,18 @@ class OpenSource:
 
     def _survey(self, file: SourceFile, rows: int | None) -> dict[str, Style]:
         if (file, rows) not in self._surveys:
-            any_style = Style(",", "$", True, True)
-            present = (name for name, field in self.fields.items() if field.is_in(file))
-            styled = (name for name in present if self._in_effect(file, name, any_style) != Style())
-            columns = {name: self._cleaned(file, name) for name in styled}
+            columns = {name: self._cleaned(file, name) for name in self._surveyed_fields(file)}
 
             def surveyed() -> dict[str, Style]:
                 return survey(self.con, distinct_values(f"(from {file.scan} limit {rows or 'all'})", columns))
 
             self._surveys[file, rows] = file.reading(self.con, surveyed) if columns else {}
         return self._surveys[file, rows]
+
+    def _surveyed_fields(self, file: SourceFile) -> list[str]:
+        """Those whose values may be written in several styles."""
+        present = (name for name, field in self.fields.items() if field.is_in(file))
+        return [name for name in present if self._in_effect(file, name, Style(",", "$", True, True)) != Style()]
 
     def _in_effect(self, file: SourceFile, name: str, style: Style) -> Style:
         """The parts of `style` that change how a field is read: a time has no use for a decimal mark."""
@@ -171,7 +194,7 @@ class OpenSource:
         missing = self.source.missing
         return {column_key(name): codes for name, codes in missing.items()} if isinstance(missing, dict) else {}
 
-    def _select(self, file: SourceFile, styles: dict[str, Style]) -> str:
+    def _select(self, file: SourceFile, styles: dict[str, Style], rows: str) -> str:
         """In two layers, because a cast names its value many times, and DuckDB would clean it for each."""
         columns = {name: self._cleaned(file, name) for name, field in self.fields.items() if field.is_in(file)}
         values = [
@@ -180,8 +203,12 @@ class OpenSource:
             else field.otherwise
             for name, field in self.fields.items()
         ]
+        typed = (
+            f"({value})::{field.type} as {name}"
+            for value, (name, field) in zip(values, self.fields.items(), strict=True)
+        )
         cleaned = ", ".join(f"{column.sql} as {name}" for name, column in columns.items()) or "1"
-        return f"select {', '.join(values)} from (select {cleaned} from {file.scan} where {_is_filled(file)}) as clean"
+        return f"select {', '.join(typed)} from (select {cleaned} from {rows}) as clean"
 
 
 def _is_filled(file: SourceFile) -> str:
@@ -217,6 +244,17 @@ def explained(path: Path) -> Iterator[None]:
         if "Could not write" in str(error):
             raise  # A full disk is no fault of the file.
         raise InputError(f"{path}: {_explain(error)}") from error
+
+
+@contextmanager
+def blaming(sources: Sequence[OpenSource]) -> Iterator[None]:
+    """A bad value behind a view shows in some later query. Reading file by file then finds where it is."""
+    try:
+        yield
+    except READ_ERRORS:
+        for source in sources:
+            source.load(f"{source.table}_by_file")
+        raise
 
 
 def _explain(error: duckdb.Error) -> str:

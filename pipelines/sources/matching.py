@@ -3,6 +3,8 @@
 from liftline.pipelines.database import Connection, first_row
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.run import Run
+from liftline.pipelines.sources.loading import OpenSource
+from liftline.pipelines.sources.times import timestamp
 
 MAX_SHARE_MISSPELT = 0.001
 # What a spreadsheet does to a number, and people to an address or a UUID. Other ids may differ by case alone.
@@ -10,14 +12,19 @@ LOOSELY = r"""case when regexp_matches(person_id, '[@-]') then lower(person_id)
     else regexp_replace(person_id, '^0*(\d+)(\.0+)?$', '\1') end"""
 
 
-def check_ids(con: Connection, run: Run, tables: dict[str, str]) -> None:
-    """`tables` are by source. Somebody whose events go astray seems to have had no outcome."""
-    if run.campaign.sources.people:
+def check_ids(con: Connection, run: Run, logs: list[OpenSource], events_matched: int) -> None:
+    """Somebody whose events go astray seems to have had no outcome."""
+    if run.campaign.sources.people and con.execute("from exposures where record_id is null limit 1").fetchall():
         _check(con, run, "exposures", "exposures", "records", "sources.people")
-    known = "(select person_id from records union all select person_id from exposures)"
+    tables, before = {"votes": "votes", "surveys": "answers"}, f"where event_at < {timestamp(run.record.cutoff)}"
+    counts = run.record.counts
+    counts |= {"events_with_no_id": 0} | {f"unknown_ids_in_{log.name}": 0 for log in logs}
+    if events_matched < counts["events"]:
+        (counts["events_with_no_id"],) = first_row(con, f"select count(*) from events {before} and person_id is null")
+        tables |= {log.name: f"{log.table} {before}" for log in logs}
     for name, table in tables.items():
-        strangers, ids = _check(con, run, name, table, known, "the people and exposures")
-        run.record.counts[f"unknown_ids_in_{name}"] = strangers
+        strangers, ids = _check(con, run, name, f"(from {table})", "everybody", "the people and exposures")
+        counts[f"unknown_ids_in_{name}"] = strangers
         if ids and strangers == ids:
             raise InputError(
                 f"No id of sources.{name} is among the people or exposures. Check that each 'id' setting names the "

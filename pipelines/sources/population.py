@@ -8,6 +8,7 @@ from liftline.pipelines.config.sources import Audience, Exposures, People
 from liftline.pipelines.database import Connection, connect, first_row, literal
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ledger import read_ledger
+from liftline.pipelines.record import ONLY_MESSAGE
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.attributes import choose_attributes, joined_names, with_kind
@@ -16,14 +17,12 @@ from liftline.pipelines.sources.draws import add_strata, count_blank_arms, keep_
 from liftline.pipelines.sources.labels import resolve_policy, unify_arms
 from liftline.pipelines.sources.loading import Field, OpenSource, id_field
 from liftline.pipelines.sources.lookups import add_keys, load_lookups, open_lookups
-from liftline.pipelines.sources.records import create_exposures, create_records, drop_repeats
+from liftline.pipelines.sources.records import create_exposures, create_records, drop_repeats, number_people
 from liftline.pipelines.sources.sends import add_ledger
 from liftline.pipelines.sources.sensitive import add_sensitive, create_sensitive
 from liftline.pipelines.sources.times import local_midnight, timestamp
 from liftline.pipelines.sources.votes import election_columns
 from liftline.pipelines.wording import moment
-
-ONLY_MESSAGE = "sent"
 
 
 def load_population(con: Connection, run: Run, dates_only: bool) -> list[OpenSource]:
@@ -65,6 +64,7 @@ def load_population(con: Connection, run: Run, dates_only: bool) -> list[OpenSou
     if sources.exposures:
         keep_first_exposures(con, run)
 
+    number_people(con, [source.table for source in (assignments, *listed)])
     create_records(con, described, lookups, [with_kind(con, attribute, features) for attribute in attributes])
     create_exposures(con, assignments, len(run.campaign.outcome.columns))
     create_sensitive(con, sensitive, described, lookups)

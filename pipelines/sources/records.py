@@ -30,6 +30,15 @@ def drop_repeats(con: Connection, source: OpenSource) -> int:
     return int(repeats)
 
 
+def number_people(con: Connection, tables: list[str]) -> None:
+    """The table `everybody`, with a key for each id. Keys are in the order of the ids, and hold only for this run."""
+    ids = " union all ".join(f"select person_id from {table}" for table in tables)
+    con.execute(f"""
+        create table everybody as
+        select (row_number() over (order by person_id))::int as person_key, person_id
+        from ({ids}) group by person_id""")
+
+
 def create_records(
     con: Connection, described: list[OpenSource], lookups: list[OpenSource], attributes: list[Attribute]
 ) -> None:
@@ -37,11 +46,9 @@ def create_records(
     for attribute in attributes:
         con.execute("insert into attributes values (?, ?, ?)", [attribute.id, attribute.name, attribute.kind])
     types = "".join(f", {a.column} {'text' if a.kind == 'category' else 'double'}" for a in attributes)
-    con.execute(f"create table records (record_id bigint, person_id text, cluster_id text, in_audience bool {types})")
+    con.execute(f"create table records (record_id bigint, person_key int, cluster_id text, in_audience bool {types})")
     if not described:
-        con.execute(
-            "insert into records select min(rowid), person_id, null, true from given_exposures group by person_id"
-        )
+        con.execute("insert into records select person_key, person_key, null, true from everybody")
     for position, source in enumerate(described):
         values = "".join(
             f", {typed_value(each.source if each.source in lookups else source, each)}" for each in attributes
@@ -50,25 +57,29 @@ def create_records(
         with explained(source.files[0].path):
             con.execute(f"""
                 insert into records
-                select {record_id}, person_id, cluster_id, {source is described[-1]} {values}
-                from {source.table} as given {joins(lookups)}""")
+                select {record_id}, person_key, cluster_id, {source is described[-1]} {values}
+                from {source.table} as given join everybody using (person_id) {joins(lookups)} order by person_key""")
 
-    con.execute("create table categories (record_id bigint, attribute_id integer, level text)")
+    con.execute("create table categories (record_id bigint, person_key int, attribute_id integer, level text)")
     if categories := [attribute for attribute in attributes if attribute.kind == "category"]:
         ids, columns = [each.id for each in categories], ", ".join(each.column for each in categories)
         con.execute(f"""
             insert into categories
-            from (select record_id, unnest({ids}), unnest([{columns}]) as level from records) where level is not null;
-            create or replace table records as select * exclude ({columns}) from records""")
+            from (select record_id, person_key, unnest({ids}), unnest([{columns}]) as level from records)
+            where level is not null""")
+        for each in categories:
+            con.execute(f"alter table records drop {each.column}")
 
 
 def create_exposures(con: Connection, assignments: OpenSource, outcome_columns: int) -> None:
-    matched = "given.rowid = record_id" if assignments.name == "table" else "given.person_id = records.person_id"
+    matched = "given.rowid = record_id" if assignments.name == "table" else "everybody.person_key = records.person_key"
     con.execute(f"""
         create table exposures as
-        select given.person_id, record_id, wave, exposed_at, arm, probability, outcome, {", ".join(LEDGER_COLUMNS)},
-            timezone('UTC', exposed_at)::date as local_date, given.rowid as source_row
-        from {assignments.table} as given left join records on {matched} where arm is not null""")
+        select everybody.*, record_id, wave, exposed_at, arm, probability, outcome, {", ".join(LEDGER_COLUMNS)},
+            case when wave is null then timezone('UTC', exposed_at)::date end as local_date,
+            given.rowid as source_row
+        from {assignments.table} as given join everybody using (person_id) left join records on {matched}
+        where arm is not null""")
     con.execute("create table logged_parts (source_row bigint, part_id integer, value double)")
     for part in range(outcome_columns):
         con.execute(f"insert into logged_parts select rowid, {part}, part_{part} from {assignments.table}")

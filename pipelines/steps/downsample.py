@@ -1,16 +1,28 @@
-"""Thins a surplus of control rows. Only training sees the thinner sample."""
+"""Thins a surplus of control rows, and rows beyond the memory limit. Only training sees the thinner sample."""
 
+import numpy as np
 import pandas as pd
 
-from liftline.models.sampling import downsample_control, uniform_draw
-from liftline.pipelines.dataset import read_dataset, write_frame
+from liftline.models.sampling import downsample_control, thin_to, uniform_draw
+from liftline.models.trial import CONTROL
+from liftline.pipelines.dataset import read_catalog, read_dataset, read_names, write_frame
+from liftline.pipelines.memory import most_feature_rows
 from liftline.pipelines.run import Run
 
 
 def downsample(run: Run) -> None:
-    data = read_dataset(run)
-    draw = uniform_draw(data.rows["person_id"] + "/" + data.rows["wave"], f"{run.campaign.name}/downsample")
+    data, ratio = read_dataset(run), run.campaign.model.control_ratio
     kept = data.rows["comparable"].to_numpy().copy()
-    kept[kept] = downsample_control(data.trial.arm[kept], draw[kept], run.campaign.model.control_ratio)
+
+    def draw(purpose: str) -> np.ndarray:
+        keys = read_names(run, data.rows, "person_id") + "/" + data.rows["wave"].astype(str)
+        return uniform_draw(keys[kept], f"{run.campaign.name}/{purpose}")
+
+    in_control = data.trial.arm[kept] == CONTROL
+    if in_control.sum() > ratio * (~in_control).sum():
+        kept[kept] = downsample_control(data.trial.arm[kept], draw("downsample"), ratio)
+    wanted = int(kept.sum())
+    if wanted > (most := most_feature_rows(run.campaign, len(read_catalog(run)))):
+        kept[kept] = thin_to(most, data.trial.arm[kept], draw("memory"))
     write_frame(run, "sample", pd.DataFrame({"kept": kept}))
-    run.record.counts["rows_after_downsampling"] = int(kept.sum())
+    run.record.counts |= {"rows_after_downsampling": int(kept.sum()), "rows_beyond_memory": wanted - int(kept.sum())}

@@ -4,17 +4,25 @@ from dataclasses import asdict, astuple, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from liftline.models.effects import average_effects, uplift_of
 from liftline.models.estimate import Interval
-from liftline.models.forecast import at_random, per_contact
+from liftline.models.forecast import at_random, gains_by_share, per_contact
 from liftline.models.gate import FIRST_LIST_ERROR, LATER_LIST_ERROR, NothingToCompare, Rehearsal, Verdict, judge
 from liftline.models.learners.storage import load_learner
 from liftline.models.normalised import auuc_normalised, qini_normalised
 from liftline.models.ranking import Ranking
-from liftline.models.sampling import held_out
 from liftline.models.trial import CONTROL, Trial
-from liftline.pipelines.dataset import Dataset, read_catalog, read_dataset, read_features, read_frame
+from liftline.pipelines.dataset import (
+    Dataset,
+    map_features,
+    read_catalog,
+    read_dataset,
+    read_features,
+    read_frame,
+    read_names,
+)
 from liftline.pipelines.drivers import describe_rules
 from liftline.pipelines.eligibility import screened_audience
 from liftline.pipelines.errors import ValidationFailed
@@ -23,6 +31,7 @@ from liftline.pipelines.fading import since
 from liftline.pipelines.incumbent import find_incumbent
 from liftline.pipelines.learning import fold_models, predict_by_fold
 from liftline.pipelines.ledger import earlier_entries
+from liftline.pipelines.memory import most_feature_rows
 from liftline.pipelines.policy import policy_of
 from liftline.pipelines.record import OutcomePart, RunRecord
 from liftline.pipelines.run import Run
@@ -32,10 +41,11 @@ def evaluate(run: Run) -> None:
     data, record = read_dataset(run), run.record
     rows, policy, eligible = data.rows, policy_of(record), int(screened_audience(run)["eligible"].sum())
     recent = since(data, record.effect_moved_in)
-    tested = recent & held_out(rows["unit"], run.campaign.name)
-    features, place = read_features(run), rows["training_row"]
-    predicted = load_learner(run.work / "models" / "evaluated").predict_outcomes(features[place[tested]])
-    adjustment = None if record.randomised else predict_by_fold(run, fold_models(run), rows["unit"], features[place])
+    tested, place = recent & rows["held_out"].to_numpy(), rows["training_row"]
+    predicted = map_features(run, load_learner(run.work / "models" / "evaluated").predict_outcomes, place[tested])
+    adjustment = None
+    if not record.randomised:
+        adjustment = predict_by_fold(run, fold_models(run), read_names(run, rows), read_features(run, place))
 
     proven_before = any(entry.rule != "test" for entry in earlier_entries(run))
 
@@ -78,27 +88,31 @@ def evaluate(run: Run) -> None:
             "curve": [asdict(point) for point in ranking.curve()],
             "deciles": [asdict(decile) for decile in ranking.deciles()],
             "gain_curve": [asdict(point) for point in test.gain_ranking(predicted).curve()],
-            "per_contact": _per_contact(record, test, predicted, whole or test),
-            "rules": describe_rules(
-                features[place[tested][ranking.rows]],
-                read_catalog(run),
-                ranking,
-                (record.sign * uplift_of(predicted[ranking.rows])).argmax(axis=1),
-                record.arms[1:],
-            ),
+            **_forecast(record, test, predicted, whole or test),
+            "rules": _rules(run, place[tested][ranking.rows], ranking, predicted[ranking.rows]),
         },
     )
 
 
-def _per_contact(record: RunRecord, test: Rehearsal, predicted: np.ndarray, whole: Rehearsal) -> dict[str, Any]:
-    """By the `reason` that a row of the list will have."""
-    only, settings = record.arm_for_everyone, record.policy
+def _rules(run: Run, place: pd.Series, ranking: Ranking, predicted: np.ndarray) -> list[dict[str, Any]]:
+    catalog = read_catalog(run)
+    some = slice(None, None, len(place) // most_feature_rows(run.campaign, len(catalog)) + 1)
+    best = (run.record.sign * uplift_of(predicted[some])).argmax(axis=1)
+    part = ranking if some.step == 1 else Ranking(ranking.score[some], ranking.effect[some], ranking.unit[some])
+    return describe_rules(read_features(run, place[some]), catalog, part, best, run.record.arms[1:])
+
+
+def _forecast(record: RunRecord, test: Rehearsal, predicted: np.ndarray, whole: Rehearsal) -> dict[str, Any]:
+    """What a contact brings, by the `reason` that a row of the list will have."""
+    only, settings, by_share = record.arm_for_everyone, record.policy, None
     if only is None or record.control_is_message:
         # The limits cover only those who are sent to, so the model picks that many more.
         chosen = test.by_model(predicted, only, (1 - settings.explore) / (1 - settings.holdout))
+        by_share = None if record.control_is_message else asdict(gains_by_share(test, chosen, predicted))
     else:
         test, chosen = whole, whole.all_get(only)
-    return {"model": asdict(per_contact(test, chosen)), "explore": asdict(per_contact(test, at_random(test, chosen)))}
+    reasons = {"model": per_contact(test, chosen), "explore": per_contact(test, at_random(test, chosen))}
+    return {"per_contact": {why: asdict(each) for why, each in reasons.items()}, "by_share": by_share}
 
 
 def _each_outcome(run: Run, data: Dataset) -> dict[str, OutcomePart]:

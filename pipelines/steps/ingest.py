@@ -1,53 +1,83 @@
 """Reads every source into typed Parquet files, the same for both forms of the campaign file."""
 
-from liftline.pipelines.database import Connection, connect, literal
+from concurrent.futures import ThreadPoolExecutor
+
+from liftline.pipelines.database import Connection, connect, first_row, literal, write_parquet
 from liftline.pipelines.extras import require_sequence_extra
 from liftline.pipelines.files import replacing
-from liftline.pipelines.forgotten import drop_forgotten
+from liftline.pipelines.forgotten import leave_out_forgotten
+from liftline.pipelines.memory import database_limits, refuse_if_too_many
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.cutoff import set_cutoff
-from liftline.pipelines.sources.events import any_has_dates_only, load_events, settle_event_types
-from liftline.pipelines.sources.loading import load_ids
+from liftline.pipelines.sources.events import (
+    any_has_dates_only,
+    load_events,
+    open_events,
+    settle_event_types,
+    write_events,
+)
+from liftline.pipelines.sources.loading import blaming, load_ids
 from liftline.pipelines.sources.matching import check_ids
 from liftline.pipelines.sources.population import load_population
 from liftline.pipelines.sources.surveys import load_answers
 from liftline.pipelines.sources.times import timestamp
 from liftline.pipelines.sources.votes import load_votes, outcome_election
 
-RAW_TABLES = (
-    *("answers", "attributes", "categories", "event_attributes", "events", "exposures", "logged_parts"),
-    *("outcome_events", "records", "sequence_types", "settings", "votes"),
-)
+KEYED = "select person_key, given.* exclude (person_id) from {} as given join people using (person_id)"
+REMEMBERED = "from {} semi join people using (person_key)"
+RAW_TABLES = {
+    **dict.fromkeys(("attributes", "event_types", "outcome_events", "people", "settings"), "from {}"),
+    **dict.fromkeys(("answers", "event_attributes"), KEYED),
+    **dict.fromkeys(("categories", "exposures", "records"), REMEMBERED),
+    "logged_parts": f"from {{}} semi join ({REMEMBERED.format('exposures')}) using (source_row)",
+    # Strangers' votes still show which elections were held.
+    "votes": "select person_key, given.* exclude (person_id) from {} as given left join people using (person_id)",
+}
 
 
 def ingest(run: Run) -> None:
-    record = run.record
-    if run.campaign.features.sequence:
+    record, campaign = run.record, run.campaign
+    if campaign.features.sequence:
         require_sequence_extra()
-    with connect(spill_under=run.dir, zone=run.campaign.timezone.key) as con, replacing(run.work / "raw") as raw:
-        record.notes = []
-        logs = load_events(con, run)
-        set_cutoff(con, run, logs)
-        opened = logs + load_population(con, run, any_has_dates_only(con, run, logs))
-        opened += load_votes(con, run) + load_answers(con, run)
-        if suppress := run.campaign.sources.suppress:
-            opened.append(load_ids(con, run.home, "suppress", suppress))
-        dated = {"votes": "votes", "surveys": "answers"} | {log.name: log.table for log in logs}
-        if run.campaign.sources.exposures:
-            check_ids(con, run, dated)
-        _create_settings(con, run)
-        record.notes += settle_event_types(con, run)
-        drop_forgotten(con, run, [log.table for log in logs])
+    with (
+        connect(spill_under=run.dir, zone=campaign.timezone.key, **database_limits(campaign)) as con,
+        replacing(run.work / "raw") as raw,
+        ThreadPoolExecutor(1) as hasher,
+    ):
         raw.mkdir()
-        for table in RAW_TABLES:
-            con.execute(f"copy {table} to {literal(raw / f'{table}.parquet')}")
+        record.notes, logs = [], open_events(con, run)
+        for log in logs:
+            hasher.submit(log.fingerprints)
+        with blaming(logs):
+            load_events(con, run, logs)
+            set_cutoff(con, run, logs)
+            opened = logs + load_population(con, run, any_has_dates_only(con, run, logs))
+            _check_size(con, run)
+            opened += load_votes(con, run) + load_answers(con, run)
+            if campaign.sources.suppress:
+                opened.append(load_ids(con, run.home, "suppress", campaign.sources.suppress))
+            _create_settings(con, run)
+            record.notes += settle_event_types(con, run)
+            leave_out_forgotten(con, run)
+            events = write_events(con, run, raw / "events.parquet")
+            if campaign.sources.exposures:
+                check_ids(con, run, logs, events)
+        for table, query in RAW_TABLES.items():
+            write_parquet(con, query.format(table), raw / f"{table}.parquet")
         with replacing(run.work / "sensitive.parquet") as scratch:
-            con.execute(f"copy sensitive to {literal(scratch)}")
-    record.notes += dict.fromkeys(note for source in opened for note in source.notes)
+            write_parquet(con, "from sensitive semi join people using (person_id)", scratch)
+    record.notes += dict.fromkeys(note.replace(f"{run.home}/", "") for source in opened for note in source.notes)
     record.inputs = [fingerprint for source in opened for fingerprint in source.fingerprints()]
     record.columns = {source.name: source.uses for source in opened}
     audience = record.columns.get("people") or record.columns.get("audience") or record.columns.get("table", {})
     audience |= {column: f"publish.contacts.{key}" for key, column in run.campaign.publish.contacts.columns.items()}
+
+
+def _check_size(con: Connection, run: Run) -> None:
+    exposures, people = first_row(con, "select (select count(*) from exposures), (select count(*) from everybody)")
+    run.record.counts["exposures"] = exposures
+    refuse_if_too_many(run.campaign, exposures, "exposures")
+    refuse_if_too_many(run.campaign, people, "people")
 
 
 def _create_settings(con: Connection, run: Run) -> None:
@@ -67,4 +97,4 @@ def _create_settings(con: Connection, run: Run) -> None:
             {outcome.window_days} as window_days,
             {campaign.features.max_levels} as max_levels,
             {campaign.features.max_event_types} as max_event_types,
-            {campaign.features.sequence_length} as sequence_length""")
+            {campaign.features.sequence_length if campaign.features.sequence else 0} as sequence_length""")

@@ -8,13 +8,13 @@ from liftline.models.drift import stability_index
 from liftline.models.effects import uplift_of
 from liftline.models.learners.storage import load_learner
 from liftline.models.trial import CONTROL
-from liftline.pipelines.dataset import as_matrix, read_catalog, read_features, read_frame
+from liftline.pipelines.dataset import as_matrix, batch_rows, read_catalog, read_features, read_frame
 from liftline.pipelines.drivers import describe_drivers
 from liftline.pipelines.files import replacing
 from liftline.pipelines.learning import fold_models, predict_by_fold, stored_model
 from liftline.pipelines.run import Run
 
-BATCH_ROWS, DRIFT_ROWS = 100_000, 20_000
+DRIFT_ROWS = 20_000
 SCHEMA = pa.schema({"person_id": pa.string(), "arm": pa.string(), "uplift": pa.float64(), "baseline": pa.float64()})
 
 
@@ -26,10 +26,13 @@ def score(run: Run) -> None:
     else:
         # A table's own people are each scored by the model that did not see them.
         models = fold_models(run) if run.campaign.sources.scores_own_rows else [load_learner(run.dir / "model")]
-    audience, sample = pq.ParquetFile(run.work / "audience.parquet"), []
+    audience, sample = pq.ParquetFile(run.work / "audience.parquet", pre_buffer=False), []
 
-    with replacing(run.dir / "scores.parquet") as scratch, pq.ParquetWriter(scratch, SCHEMA) as scores:
-        for batch in audience.iter_batches(BATCH_ROWS):
+    with (
+        replacing(run.dir / "scores.parquet") as scratch,
+        pq.ParquetWriter(scratch, SCHEMA, use_dictionary=["arm"]) as scores,
+    ):
+        for batch in audience.iter_batches(batch_rows(catalog)):
             features = as_matrix(batch, catalog)
             sample.append(features[:: audience.metadata.num_rows // DRIFT_ROWS + 1].copy())
             predicted = predict_by_fold(run, models, batch["unit"].to_pandas(), features)
@@ -46,6 +49,6 @@ def score(run: Run) -> None:
     scored = np.concatenate(sample)
     run.write_details("drivers", describe_drivers(models[0], scored, catalog))
     place = read_frame(run, "valid")["training_row"]
-    learnt = read_features(run, catalog)[place[:: len(place) // DRIFT_ROWS + 1]]
+    learnt = read_features(run, place[:: len(place) // DRIFT_ROWS + 1], catalog)
     drift = map(stability_index, learnt.T, scored.T)
     run.write_details("drift", dict(zip((feature.name for feature in catalog), drift, strict=True)))

@@ -9,9 +9,10 @@ from liftline.models.comparison import clear_winner, cross_validate
 from liftline.models.gate import NothingToCompare
 from liftline.models.learners import LEARNERS, Learner
 from liftline.models.learners.storage import save_learner
+from liftline.models.matrices import rows_at
 from liftline.models.parallel import side_by_side
-from liftline.models.sampling import fold_of, held_out
-from liftline.pipelines.dataset import Dataset, read_dataset, read_features, read_frame
+from liftline.models.sampling import fold_of
+from liftline.pipelines.dataset import Dataset, read_dataset, read_features, read_frame, read_names, rows_to_compare_on
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.fading import faded, find_fades
 from liftline.pipelines.files import replacing
@@ -26,11 +27,9 @@ CHOOSING_FOLDS = 5
 
 def train(run: Run) -> None:
     data, campaign = read_dataset(run), run.campaign
-    features, kept = read_features(run), read_frame(run, "sample")["kept"].to_numpy()
-    place, seen = data.rows["training_row"].to_numpy(), ~held_out(data.rows["unit"], campaign.name)
+    kept, seen = read_frame(run, "sample")["kept"].to_numpy(), ~data.rows["held_out"].to_numpy()
     name = campaign.model.learner
-    tried = seen & data.rows["comparable"].to_numpy()
-    run.record.learner = _choose(run, features[place[tried]], data, tried, kept) if name == "auto" else name
+    run.record.learner = _choose(run, data, seen, kept) if name == "auto" else name
     learner = usable_learners(run, [run.record.learner]).get(run.record.learner)
     if learner is None:
         raise InputError(
@@ -41,14 +40,19 @@ def train(run: Run) -> None:
     samples = {"published": kept, "evaluated": kept & seen}
     if campaign.sources.scores_own_rows or not campaign.experiment.randomised:
         folds = 5 if kept.sum() < FEW_ROWS else 3
-        fold = fold_of(data.rows["unit"], campaign.name, folds)
+        fold = fold_of(read_names(run, data.rows), campaign.name, folds)
         samples |= {f"without_fold_{left_out}": kept & (fold != left_out) for left_out in range(folds)}
 
-    run.record.fades = find_fades(run, data, features, samples["evaluated"])
+    features = read_features(run, data.rows["training_row"][kept])
+
+    def features_of(rows: np.ndarray) -> np.ndarray:
+        return rows_at(features, np.flatnonzero(rows[kept]))
+
+    run.record.fades = find_fades(run, data, features_of, samples["evaluated"])
     run.record.effect_moved_in, trial = next(reversed(run.record.fades), None), faded(data, run.record.fades)
 
     def fit(rows: np.ndarray) -> Learner:
-        return clone(learner).fit_trial(features[place[rows]], trial.take(rows))
+        return clone(learner).fit_trial(features_of(rows), trial.take(rows))
 
     models = dict(zip(samples, side_by_side(fit, samples.values()), strict=True))
     published = models.pop("published")
@@ -61,9 +65,11 @@ def train(run: Run) -> None:
     run.write_details("weights", getattr(published, "weights_", np.empty(0)).tolist())
 
 
-def _choose(run: Run, features: np.ndarray, data: Dataset, seen: np.ndarray, kept: np.ndarray) -> str:
+def _choose(run: Run, data: Dataset, seen: np.ndarray, kept: np.ndarray) -> str:
     """The held-out rows play no part, so the choice cannot flatter what is measured on them."""
-    fold = fold_of(data.rows["unit"][seen], run.campaign.name, CHOOSING_FOLDS)
+    seen = seen & rows_to_compare_on(run, data, kept)
+    features = read_features(run, data.rows["training_row"][seen])
+    fold = fold_of(read_names(run, data.rows[seen]), run.campaign.name, CHOOSING_FOLDS)
     learners, trial = usable_learners(run, LEARNERS), data.trial.take(seen)
     try:
         return clear_winner(cross_validate(learners, features, trial, fold, kept[seen], run.record.sign, _announce))

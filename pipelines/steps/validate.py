@@ -4,25 +4,26 @@ from datetime import timedelta
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from liftline.expectations.contract import ENOUGH_DATA, data_contract
 from liftline.expectations.randomisation import LEAKS
 from liftline.expectations.suite import Failure, Validator
 from liftline.models.effects import MIN_UNITS_PER_ARM
 from liftline.models.leaks import outcome_explained
+from liftline.models.sampling import held_out, uniform_draw
 from liftline.models.trial import control_first
 from liftline.pipelines.accounts import settle_accounts
 from liftline.pipelines.catalog import Feature, without
-from liftline.pipelines.dataset import read_catalog, read_features, read_frame, write_frame
+from liftline.pipelines.dataset import read_catalog, read_features, read_frame, read_names, write_frame
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.files import replacing
+from liftline.pipelines.memory import most_feature_rows
 from liftline.pipelines.run import Run
 from liftline.pipelines.waves import describe_waves, judge_waves
 
 SMALL_STRATUM = 200
 KEPT_COLUMNS = [
-    *("exposure_id", "training_row", "person_id", "unit", "wave", "draw", "period", "list_number"),
+    *("exposure_id", "row", "training_row", "unit", "wave", "draw", "period", "list_number"),
     *("arm", "probability", "outcome", "comparable"),
 ]
 
@@ -39,22 +40,20 @@ def validate(run: Run) -> None:
 
 def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
     rows = read_frame(run, "rows")
-    rows["training_row"] = rows["outcome"].notna().cumsum() - 1
+    rows["row"] = np.arange(len(rows), dtype=np.int32)
+    rows["training_row"] = rows["outcome"].notna().cumsum().astype(np.int32) - 1
     if run.campaign.experiment.strata:
         rows["stratum"] = _pooled_strata(rows)
     # Arms are only ever compared within a draw: a wave, one intake of a standing holdout, or a stratum.
-    rows["draw"] = rows.groupby(["wave_number", "drawn_in_wave", "stratum"]).ngroup()
+    rows["draw"] = rows.groupby(["wave_number", "drawn_in_wave", "stratum"]).ngroup().astype(np.int32)
     # Waves that start on one day, or have no times, are not one after another.
-    rows["period"] = pd.factorize(rows.groupby("wave")["exposed_at"].transform("min").dt.floor("D"), sort=True)[0]
+    starts = rows.groupby("wave_number")["exposed_at"].min().dt.floor("D")
+    rows["period"] = pd.factorize(starts, sort=True)[0].astype(np.int32)[rows["wave_number"] - 1]
     run.record.waves = describe_waves(rows)
     _check_contract(run, validator, rows)
 
-    catalog = read_catalog(run)
-    checked = without(catalog, run.campaign.features.allow, "allow")
-    catalog, features = [catalog[index] for index in checked], read_features(run)[:, checked]
     rows["comparable"] = _comparable(rows, str(run.record.control))
-    _check_leaks(validator, rows["outcome"].dropna().to_numpy(), features, catalog)
-    judge_waves(run, validator, rows, features, catalog)
+    _check_features(run, validator, rows)
 
     used = [wave.wave for wave in run.record.waves if wave.used]
     known = rows[rows["outcome"].notna()]
@@ -72,7 +71,19 @@ def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
         rows = _with_a_comparison(rows, run.record.arms[0])
     run.record.counts["rows_used"] = int(rows["comparable"].sum())
     run.record.accounts = settle_accounts(run, known)
-    return rows[KEPT_COLUMNS]
+    return rows[KEPT_COLUMNS].assign(held_out=held_out(read_names(run, rows), run.campaign.name))
+
+
+def _check_features(run: Run, validator: Validator, rows: pd.DataFrame) -> None:
+    catalog = read_catalog(run)
+    catalog = [catalog[index] for index in without(catalog, run.campaign.features.allow, "allow")]
+    sampled = rows["outcome"].notna()
+    if (share := most_feature_rows(run.campaign, len(catalog)) / sampled.sum()) < 1:
+        sampled &= uniform_draw(read_names(run, rows), f"{run.campaign.name}/checked") < share
+    run.record.counts["rows_beyond_the_tests"] = int(rows["outcome"].count() - sampled.sum())
+    features = read_features(run, rows["training_row"][sampled], catalog)
+    _check_leaks(validator, rows["outcome"][sampled].to_numpy(), features, catalog)
+    judge_waves(run, validator, rows.assign(sampled=sampled), features, catalog)
 
 
 def _pooled_strata(rows: pd.DataFrame) -> pd.Series:
@@ -119,10 +130,14 @@ def _check_contract(run: Run, validator: Validator, rows: pd.DataFrame) -> None:
 def _comparable(rows: pd.DataFrame, control: str) -> pd.Series:
     """Rows with a known outcome, a chance of another arm, and both sides present in their draw."""
     usable = rows["outcome"].notna() & (rows["probability"] < 1)
-    units = rows["unit"].where(usable).groupby([rows["draw"], rows["arm"]]).transform("nunique")
-    usable &= units >= MIN_UNITS_PER_ARM
-    for side in (rows["arm"] == control, rows["arm"] != control):
-        usable &= (usable & side).groupby(rows["draw"]).transform("any")
+    arm, arms = pd.factorize(rows["arm"])
+    draw, unit = rows["draw"].to_numpy(np.int64), rows["unit"].to_numpy(np.int64)
+    cell = draw * len(arms) + arm
+    distinct = pd.unique((cell << 32 | unit & 0xFFFFFFFF)[usable]) >> 32
+    usable &= np.bincount(distinct, minlength=cell.max(initial=0) + 1)[cell] >= MIN_UNITS_PER_ARM
+    in_control = (arms == control)[arm]
+    for side in (in_control, ~in_control):
+        usable &= np.bincount(draw, usable & side)[draw] > 0
     return usable
 
 
@@ -132,7 +147,7 @@ def _check_leaks(validator: Validator, outcome: np.ndarray, features: np.ndarray
         if feature.is_undated or feature.family == "own":
             columns.setdefault(feature.origin if feature.is_undated else feature.name, []).append(index)
     if columns:
-        rank = rankdata(outcome)
+        rank = pd.Series(outcome).rank().to_numpy()
         explained = [outcome_explained(features[:, indices], rank) for indices in columns.values()]
         _stop_on(validator.validate(LEAKS, pd.DataFrame({"subject": list(columns), "outcome_explained": explained})))
 

@@ -1,22 +1,33 @@
 -- One row per kind of activity that becomes features: the commonest before an exposure.
--- Nothing that happened only after the exposures can add or displace a feature.
-with seen as (
-    select
-        stream,
-        activity,
-        count(value_90d) > 0 as has_value,
-        row_number() over (partition by stream order by count(*) desc, activity) as position
-    from {{ ref('int_behaviour') }}
-    inner join {{ ref('int_snapshots') }} using (snapshot_id)
-    where not is_audience
-    group by stream, activity
+-- Nothing that happened only after a person's exposures can add or displace a feature.
+with named as (
+    select type_id, 'event' as stream, event_type as activity from {{ source('raw', 'event_types') }}
+    union all
+    select distinct type_id, 'contact', arm from {{ ref('int_contacts') }}
+),
+
+seen as (
+    select type_id, count(*) as times, count(event_value) > 0 as has_value
+    from {{ ref('int_history') }}
+    inner join {{ ref('int_spans') }} using (person_key)
+    where event_at >= since and event_at < until
+    group by type_id
+),
+
+ranked as (
+    select *, row_number() over (partition by stream order by times desc, activity) as position
+    from seen
+    inner join named using (type_id)
 )
 
 select
     row_number() over (order by stream, activity) as item_id,
+    type_id,
     stream,
     activity,
-    has_value
-from seen
+    has_value,
+    -- Unlike the ids, this is the same in every run.
+    left(md5(concat(stream, activity)), 15) as code
+from ranked
 cross join {{ source('raw', 'settings') }}
 where position <= max_event_types

@@ -1,34 +1,38 @@
 -- One row per person and wave: the first exposure, which is the one that counts.
-with ordered as (
+with drawn as not materialized (
+    select *, {{ snapshot_id('wave_number') }} as exposure_id
+    from {{ ref('stg_exposures') }}
+    inner join {{ ref('int_waves') }} using (wave)
+    where sent_for is null
+),
+
+-- Most people have one exposure in a wave, and are spared the sorting.
+repeated as (
+    select exposure_id from drawn group by exposure_id having count(*) > 1
+),
+
+ordered as (
     select
         *,
         -- A hash breaks ties, so that neither row order nor an arm's name decides them.
         row_number() over (
-            partition by person_id, wave
-            order by exposed_at, md5(concat(person_id, arm)), logged_probability, logged_outcome
+            partition by exposure_id order by exposed_at, md5(concat(person_id, arm)), logged_probability, logged_outcome
         ) as position,
-        min(arm) over (partition by person_id, wave)
-            <> max(arm) over (partition by person_id, wave) as in_two_arms
-    from {{ ref('stg_exposures') }}
-    where sent_for is null
-),
+        min(arm) over (partition by exposure_id) <> max(arm) over (partition by exposure_id) as in_two_arms
+    from drawn
+    semi join repeated using (exposure_id)
 
-waves as (
-    select
-        wave,
-        -- A table has no times, so its waves go by name, with w9 before w10.
-        row_number() over (
-            order by min(exposed_at), try_cast(wave as double), length(wave), wave
-        ) as wave_number
-    from {{ ref('stg_exposures') }}
-    where sent_for is null
-    group by wave
+    union all
+
+    select *, 1, false
+    from drawn
+    anti join repeated using (exposure_id)
 )
 
 select
-    person_id,
+    exposure_id,
+    person_key,
     record_id,
-    wave,
     wave_number,
     exposed_at,
     arm,
@@ -44,5 +48,4 @@ select
     was_sent,
     predicted_uplift
 from ordered
-inner join waves using (wave)
 where position = 1

@@ -1,27 +1,73 @@
--- One row per snapshot and kind of activity in the 365 days strictly before it.
-with activity as (
-    select person_id, event_at, 'event' as stream, event_type as activity, event_value
-    from {{ ref('stg_events') }}
+-- One row per snapshot with any activity in the 365 days strictly before it, and a column per measure and kind.
+{%- set query %}select type_id, code, has_value from {{ ref('int_activities') }} order by item_id{% endset %}
+{%- set activities = run_query(query).rows if execute else [] %}
+{%- set cache = source('raw', 'cached_behaviour') %}
+{%- set cached = adapter.get_columns_in_relation(cache) | map(attribute='name') | list if execute else [] %}
+with aged as (
+    select
+        snapshot_id,
+        person_key,
+        type_id,
+        event_value,
+        {{ microseconds_between('event_at', 'features_at') }} as age
+    from {{ ref('int_history') }}
+    inner join (
+        select * from {{ ref('int_snapshots') }} anti join {{ ref('int_reused') }} using (person_key, snapshot_id)
+    ) as snapshots using (person_key)
+),
 
-    union all
+by_kind as (
+    select
+        snapshot_id,
+        person_key,
+        type_id,
+        {%- for days in behaviour_windows() %}
+        sum(event_value) filter (where {{ within_days(days) }}) as value_{{ days }}d,
+        {%- endfor %}
+        sum({{ tallies() }}) as tallies,
+        min(age) as age
+    from aged
+    where age > 0 and {{ within_days(365) }}
+    group by snapshot_id, person_key, type_id
+),
 
-    select distinct person_id, exposed_at, 'contact', arm, null
-    from {{ ref('stg_exposures') }}
-    where is_contact and exposed_at is not null and list_number is null
+totals as (
+    select
+        snapshot_id,
+        person_key
+        {%- for type_id, code, has_value in activities %},
+        max(age) filter (where type_id = {{ type_id }}) as age_{{ code }},
+        max(tallies) filter (where type_id = {{ type_id }}) as tallies_{{ code }}
+        {%- for days in behaviour_windows() if has_value %},
+        max(value_{{ days }}d) filter (where type_id = {{ type_id }}) as value_{{ days }}d_{{ code }}
+        {%- endfor %}
+        {%- endfor %}
+    from by_kind
+    group by snapshot_id, person_key
 )
 
 select
     snapshot_id,
-    stream,
-    activity,
-    {%- for days in behaviour_windows() %}
-    {%- set in_window = 'event_at >= ' ~ add_days('features_at', -days) %}
-    count(case when {{ in_window }} then 1 end) as count_{{ days }}d,
-    sum(case when {{ in_window }} then event_value end) as value_{{ days }}d,
+    person_key
+    {%- for type_id, code, has_value in activities %},
+    age_{{ code }} / 86400e6 as recency_days_{{ code }}
+    {%- for days in behaviour_windows() %},
+    {{ tally('tallies_' ~ code, loop.index0) }} as count_{{ days }}d_{{ code }}
+    {%- if has_value %},
+    cast(value_{{ days }}d_{{ code }} as double) as value_{{ days }}d_{{ code }}
+    {%- endif %}
     {%- endfor %}
-    min({{ days_between('event_at', 'features_at') }}) as recency_days
-from {{ ref('int_snapshots') }} as snapshots
-inner join activity
-    on snapshots.person_id = activity.person_id
-    and {{ in_the_year_before('event_at') }}
-group by snapshot_id, stream, activity
+    {%- endfor %}
+from totals
+
+union all by name
+
+-- A kind that the cache lacks is one that these people did not have, or their checksum would differ.
+select
+    snapshot_id,
+    person_key
+    {%- for column in cached if column != 'cached_row' %},
+    {{ column }}
+    {%- endfor %}
+from {{ ref('int_reused') }}
+inner join {{ cache }} using (cached_row)

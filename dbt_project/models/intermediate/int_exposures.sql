@@ -1,29 +1,53 @@
 -- One row per person and wave, with its label window and the wave in which its arm was drawn.
 -- A standing holdout is one randomisation, so its later waves look back to the first.
-with drawn as (
+with returning_people as (
     select
-        assignments.*,
-        case
-            when waves.is_standing then min(case when waves.wave is not null then wave_number end)
-                over (partition by person_id)
-            else wave_number
-        end as drawn_in_wave,
-        lead(exposed_at) over (partition by person_id order by wave_number) as next_exposed_at
-    from {{ ref('int_assignments') }} as assignments
-    left join {{ ref('int_standing_waves') }} as waves on assignments.wave = waves.wave
+        exposure_id,
+        case when is_standing then min(case when is_standing is not null then exposure_id end)
+            over (partition by person_key order by wave_number) end as first_draw_id,
+        lead(exposed_at) over (partition by person_key order by wave_number) as next_exposed_at
+    from {{ ref('int_assignments') }}
+    left join {{ ref('int_standing_waves') }} using (wave_number)
+    where (select max(wave_number) from {{ ref('int_assignments') }}) > 1
+),
+
+looking_back as (
+    select
+        later.exposure_id,
+        next_exposed_at,
+        first_draw.wave_number as first_wave,
+        least(listed_at, exposed_at) as first_at,
+        record_id as first_record_id
+    from returning_people as later
+    left join {{ ref('int_assignments') }} as first_draw on first_draw_id = first_draw.exposure_id
+    where first_draw_id < later.exposure_id or next_exposed_at is not null
 )
 
 select
-    row_number() over (order by drawn.wave_number, drawn.person_id) as exposure_id,
-    drawn.*,
-    least(first_draw.listed_at, first_draw.exposed_at) as features_at,
-    first_draw.record_id as features_record_id,
+    assignments.exposure_id,
+    person_key,
+    record_id,
+    wave_number,
+    exposed_at,
+    next_exposed_at,
+    coalesce(first_wave, wave_number) as drawn_in_wave,
+    case when first_wave is null then least(listed_at, exposed_at) else first_at end as features_at,
+    case when first_wave is null then record_id else first_record_id end as features_record_id,
     {%- set window_end %}
-    coalesce({{ add_days('outcome_election_at', 1) }}, {{ add_days('drawn.exposed_at', 'window_days') }})
+    coalesce({{ add_days('outcome_election_at', 1) }}, {{ add_days('exposed_at', 'window_days') }})
     {%- endset %}
     {{- window_end }} as window_end,
-    coalesce({{ window_end }} > label_cutoff, false) as is_open
-from drawn
-inner join {{ ref('int_assignments') }} as first_draw
-    on drawn.person_id = first_draw.person_id and drawn.drawn_in_wave = first_draw.wave_number
+    coalesce({{ window_end }} > label_cutoff, false) as is_open,
+    source_row,
+    logged_outcome,
+    arm,
+    is_contact,
+    in_two_arms,
+    logged_probability,
+    list_number,
+    stratum,
+    was_sent,
+    predicted_uplift
+from {{ ref('int_assignments') }} as assignments
+left join looking_back using (exposure_id)
 cross join {{ source('raw', 'settings') }}

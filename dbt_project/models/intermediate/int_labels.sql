@@ -16,7 +16,7 @@ answers as (
             order by abs({{ days_between('exposed_at', 'over_at') }}), answer
         ) as position
     from {{ ref('int_exposures') }}
-    inner join {{ source('raw', 'answers') }} using (person_id)
+    inner join {{ source('raw', 'answers') }} using (person_key)
     -- An answer with only the send's date is on neither side.
     where over_at <= exposed_at or (not_before >= exposed_at and over_at <= window_end)
 ),
@@ -31,10 +31,11 @@ movements as (
 ),
 
 turnout as (
-    select person_id, max(cast(voted as integer)) as voted
+    select person_key, max(cast(voted as integer)) as voted
     from {{ ref('stg_votes') }}
     inner join {{ source('raw', 'settings') }} on election_at = outcome_election_at
-    group by person_id
+    where person_key is not null
+    group by person_key
 ),
 
 -- A file that lists only those who voted implies that the others did not. One that says "no" as well,
@@ -56,6 +57,6 @@ select
 from {{ ref('int_exposures') }}
 left join totals using (exposure_id)
 left join movements using (exposure_id)
-left join turnout using (person_id)
+left join turnout using (person_key)
 cross join unlisted
 cross join {{ source('raw', 'settings') }}

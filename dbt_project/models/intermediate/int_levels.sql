@@ -1,13 +1,19 @@
 -- One row per one-hot column: each category's commonest levels in the experiment, and "other".
-with counted as (
+with spellings as (
+    select attribute_id, level, count(*) as records
+    from {{ source('raw', 'categories') }}
+    where record_id in (select record_id from {{ ref('int_exposures') }})
+    group by attribute_id, level
+),
+
+counted as (
     select
         attribute_id,
         lower(level) as level_key,
         min(level) as level,
-        count(*) as records,
-        row_number() over (partition by attribute_id order by count(*) desc, lower(level)) as position
-    from {{ source('raw', 'categories') }}
-    where record_id in (select record_id from {{ ref('int_exposures') }})
+        sum(records) as records,
+        row_number() over (partition by attribute_id order by sum(records) desc, lower(level)) as position
+    from spellings
     group by attribute_id, lower(level)
 ),
 
@@ -24,5 +30,5 @@ kept as (
     where kind = 'category'
 )
 
-select row_number() over (order by attribute_id, level_key) as item_id, *
+select cast(row_number() over (order by attribute_id, level_key) as integer) as item_id, *
 from kept

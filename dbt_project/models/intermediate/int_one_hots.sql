@@ -1,8 +1,9 @@
 -- One row per record and category that is not blank. A rare or unseen level is "other".
 select
     record_id,
-    coalesce(named.item_id, other.item_id) as item_id,
-    1 as one_hot
+    person_key,
+    categories.attribute_id,
+    coalesce(named.item_id, other.item_id) as item_id
 from {{ source('raw', 'categories') }} as categories
 inner join {{ ref('int_levels') }} as other
     on categories.attribute_id = other.attribute_id and other.level_key = 'other'

@@ -1,7 +1,8 @@
 -- One row per exposure and part of the outcome that it has. The window is [exposure, window_end).
 with outcome_events as (
-    select person_id, event_at, event_value, part_id, measure, weight
+    select person_key, event_at, event_value, part_id, measure, weight
     from {{ ref('stg_events') }}
+    inner join {{ source('raw', 'event_types') }} using (type_id)
     inner join {{ source('raw', 'outcome_events') }} using (event_type)
 ),
 
@@ -15,7 +16,7 @@ in_window as (
         as decimal(19, 4)) as value
     from {{ ref('int_exposures') }} as exposures
     inner join outcome_events
-        on exposures.person_id = outcome_events.person_id
+        on exposures.person_key = outcome_events.person_key
         and event_at >= exposed_at
         and event_at < window_end
     group by exposure_id, part_id, measure, weight

@@ -3,14 +3,14 @@ with shares as (
     select
         snapshot_id,
         is_audience,
-        person_id,
+        person_key,
         attribute,
         level,
         count(*) / sum(count(*)) over (partition by snapshot_id, attribute) as share
     from {{ ref('int_snapshots') }}
-    inner join {{ source('raw', 'event_attributes') }} using (person_id)
+    inner join {{ source('raw', 'event_attributes') }} using (person_key)
     where {{ in_the_year_before('event_at') }}
-    group by snapshot_id, is_audience, person_id, attribute, level
+    group by snapshot_id, is_audience, person_key, attribute, level
 ),
 
 levels as (
@@ -22,10 +22,10 @@ levels as (
     from shares
     where not is_audience
     group by attribute, level
-    having count(distinct person_id) >= {{ fewest_per_level() }}
+    having count(distinct person_key) >= {{ fewest_per_level() }}
 )
 
-select snapshot_id, item_id, attribute, level, share
+select snapshot_id, person_key, item_id, attribute, level, share
 from shares
 inner join levels using (attribute, level)
 cross join {{ source('raw', 'settings') }}

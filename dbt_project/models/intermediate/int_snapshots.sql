@@ -1,23 +1,21 @@
 -- One row per set of features to build: each closed exposure, and each person who may be listed.
 -- Both kinds go through the same SQL from here on.
 with audience as (
+    -- A table may describe a person once per wave, and the newest is the one to score.
     select
-        records.person_id,
-        records.record_id,
-        -- A table may describe a person once per wave, and the newest is the one to score.
-        row_number() over (
-            partition by records.person_id order by wave_number desc nulls last, records.record_id
-        ) as position
+        records.person_key,
+        coalesce(max_by(records.record_id, wave_number), min(records.record_id)) as record_id
     from {{ source('raw', 'records') }} as records
-    left join {{ ref('int_exposures') }} as exposures
-        on records.record_id = exposures.record_id and exposures.exposed_at is null
+    left join (select record_id, wave_number from {{ ref('int_exposures') }} where exposed_at is null) as undated
+        using (record_id)
     where in_audience
+    group by records.person_key
 )
 
 select
     exposure_id as snapshot_id,
     false as is_audience,
-    person_id,
+    person_key,
     features_record_id as record_id,
     features_at,
     features_at as reported_by
@@ -27,13 +25,14 @@ where not is_open
 union all
 
 select
-    -row_number() over (order by person_id) as snapshot_id,
+    {{ snapshot_id(0) }} as snapshot_id,
     true as is_audience,
-    person_id,
+    person_key,
     record_id,
     cutoff as features_at,
     -- Surveys and votes do not wait for the event log.
     label_cutoff as reported_by
 from audience
 cross join {{ source('raw', 'settings') }}
-where position = 1
+
+order by snapshot_id

@@ -1,11 +1,11 @@
 -- One row per snapshot and type of election held before it. Item 0 covers all types.
 -- Election files have dates and no times, so an election counts only once its day is over.
 with votes as (
-    select person_id, election_at, election_type, voted from {{ ref('stg_votes') }} where election_type <> ''
+    select person_key, election_at, election_type, voted from {{ ref('stg_votes') }} where election_type <> ''
 
     union all
 
-    select person_id, election_at, '', max(voted) from {{ ref('stg_votes') }} group by person_id, election_at
+    select person_key, election_at, '', max(voted) from {{ ref('stg_votes') }} group by person_key, election_at
 ),
 
 elections as (
@@ -22,7 +22,7 @@ elections as (
 cast_before as (
     select snapshot_id, item_id, count(*) as votes, max(ordinal) as last_ordinal, max(election_at) as last_vote_at
     from {{ ref('int_snapshots') }}
-    inner join votes using (person_id)
+    inner join votes using (person_key)
     inner join elections using (election_at, election_type)
     where voted and {{ add_days('election_at', 1) }} <= reported_by
     group by snapshot_id, item_id
@@ -30,6 +30,7 @@ cast_before as (
 
 select
     snapshot_id,
+    person_key,
     item_id,
     election_type,
     is_audience,

@@ -1,29 +1,46 @@
 -- One row per person and wave, with a null outcome where it is not known yet.
+with shares as (
+    -- People who joined a standing holdout later were a draw of their own, perhaps with no controls.
+    select
+        wave_number,
+        drawn_in_wave,
+        coalesce(stratum, 0) as stratum,
+        arm,
+        count(*) / sum(count(*)) over (partition by wave_number, drawn_in_wave, coalesce(stratum, 0)) as share
+    from {{ ref('int_exposures') }}
+    group by wave_number, drawn_in_wave, coalesce(stratum, 0), arm
+),
+
+labelled as (
+    select exposures.*, coalesce(stratum, 0) as stratum_or_none, outcome
+    from {{ ref('int_exposures') }} as exposures
+    inner join {{ ref('int_labels') }} using (exposure_id)
+)
+
 select
     exposure_id,
-    exposures.person_id,
+    person_key,
     wave,
-    wave_number,
-    arm,
-    -- People who joined a standing holdout later were a draw of their own, perhaps with no controls.
-    coalesce(
-        logged_probability,
-        count(*) over (partition by wave, drawn_in_wave, stratum, arm)
-        / count(*) over (partition by wave, drawn_in_wave, stratum)
-    ) as probability,
+    labelled.wave_number,
+    labelled.arm,
+    coalesce(logged_probability, share) as probability,
     outcome,
     cluster_id,
     exposed_at,
     coalesce(list_number, 0) as list_number,
-    coalesce(stratum, 0) as stratum,
+    stratum_or_none as stratum,
     coalesce(was_sent, is_contact) as was_sent,
     predicted_uplift,
-    drawn_in_wave,
-    drawn_in_wave < wave_number as is_standing,
+    labelled.drawn_in_wave,
+    labelled.drawn_in_wave < labelled.wave_number as is_standing,
     is_open,
     in_two_arms,
     record_id is null as is_unknown_person,
     coalesce(next_exposed_at < window_end, false) as overlaps_next
-from {{ ref('int_exposures') }} as exposures
-inner join {{ ref('int_labels') }} using (exposure_id)
-left join {{ source('raw', 'records') }} using (record_id)
+from labelled
+inner join {{ ref('int_waves') }} using (wave_number)
+inner join shares
+    on labelled.wave_number = shares.wave_number and labelled.drawn_in_wave = shares.drawn_in_wave
+    and stratum_or_none = shares.stratum and labelled.arm = shares.arm
+left join {{ source('raw', 'records') }} using (person_key, record_id)
+order by exposure_id

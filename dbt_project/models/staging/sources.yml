@@ -1,7 +1,9 @@
 sources:
   - name: raw
-    description: What the ingest step wrote. Ids are text and times are UTC.
+    description: What the ingest step wrote. Times are UTC.
     tables:
+      - name: people
+        description: One row per id, with the key that stands for it in this run.
       - name: settings
         description: One row of the campaign's settings and the run's cut-off.
       - name: exposures
@@ -15,8 +17,12 @@ sources:
       - name: events
       - name: event_attributes
         description: One row per event and attribute that is not blank.
-      - name: sequence_types
-        description: One row per event type that the sequence encoder reads, with its code.
+      - name: event_types
+        description: One row per event type, with its id in this run and its code for the sequence encoder.
+      - name: cached_snapshots
+        description: One row per row of an earlier run's training table, with the checksum of the person's history.
+      - name: cached_behaviour
+        description: That table's behaviour features.
       - name: outcome_events
         description: One row per event type of the outcome, with its measure and weight.
       - name: logged_parts

@@ -1,10 +1,8 @@
--- One row per event before the cut-off.
+-- One row per event of a known person before the cut-off.
 select
-    person_id,
+    person_key,
     event_at,
-    event_type,
+    type_id,
     -- Sums of doubles depend on row order; sums of decimals do not.
     cast(event_value as decimal(18, 4)) as event_value
 from {{ source('raw', 'events') }}
-cross join {{ source('raw', 'settings') }}
-where event_at < cutoff

@@ -1,6 +1,7 @@
 -- One row per logged exposure, and per person whom a sent list drew, each in a wave.
 -- A list's sends (sent_for) are contacts but no draw. Its ledger rows (list_number) are the reverse.
 select
+    person_key,
     person_id,
     record_id,
     coalesce(

@@ -1,0 +1,80 @@
+"""Writes training.parquet and the audience a range of people at a time, so that memory does not grow with them."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from liftline.pipelines.database import Connection, first_row, identifier
+from liftline.pipelines.files import replacing
+
+LEADING_COLUMNS = ("person_id", "wave", "arm", "probability", "outcome")
+UNIT_NAME = "coalesce('household ' || {0}.cluster_id, 'person ' || people.person_id)"
+CELLS_AT_ONCE = 6_000_000
+SIDE_BY_SIDE = 2
+
+
+def export_features(
+    con: Connection, values: dict[str, str], own_tables: list[str], training: Path, audience: Path
+) -> None:
+    """`values` has the SQL of each feature, by its name."""
+    labels = ", ".join(f"experiment.{column}" for column in LEADING_COLUMNS[1:])
+    query = f"""
+        select people.person_id, {labels}, case when is_audience then {UNIT_NAME.format("features")} end as unit
+            {"".join(f", {value} as {identifier(name)}" for name, value in values.items())}
+        from features join raw.people on people.person_key = features.person_key
+        left join experiment on experiment.person_key = features.person_key and exposure_id = snapshot_id
+        {"".join(f" left join {identifier(table)} using (snapshot_id)" for table in own_tables)}"""
+    mature, listable, people = first_row(
+        con,
+        """select (select count(outcome) from experiment), (select count(*) from int_snapshots where is_audience),
+            (select coalesce(max(person_key), 0) + 1 from raw.people)""",
+    )
+    schema = con.sql(f"{query} limit 0").to_arrow_table().schema
+    step = max(1, people * CELLS_AT_ONCE // max((mature + listable) * len(schema), CELLS_AT_ONCE))
+    # Only a row for training has an outcome, and only one of the audience a unit.
+    files = {"outcome": (training, [*LEADING_COLUMNS, *values]), "unit": (audience, ["person_id", "unit", *values])}
+    missing = mature + listable
+    with ExitStack() as stack:
+        writers = {
+            marker: stack.enter_context(
+                _writer(stack.enter_context(replacing(path)), schema.empty_table().select(names))
+            )
+            for marker, (path, names) in files.items()
+        }
+        for part in _ranges(con, query, range(0, people, step)):
+            for marker, writer in writers.items():
+                rows = part.select(writer.schema.names).filter(pc.is_valid(part[marker]))
+                writer.write_table(rows.combine_chunks())
+                missing -= rows.num_rows
+        if missing:
+            raise RuntimeError(f"A join dropped or doubled people: the features are {-missing:+,} rows off.")
+
+
+def _writer(path: Path, like: pa.Table) -> pq.ParquetWriter:
+    return pq.ParquetWriter(
+        path, like.schema, use_dictionary=["wave", "arm"], compression="lz4", write_statistics=False
+    )
+
+
+def _ranges(con: Connection, query: str, starts: range) -> Iterator[pa.Table]:
+    def read(first: int) -> pa.Table:
+        with con.cursor() as cursor:
+            return cursor.sql(
+                f"{query} where features.person_key between {first} and {first + starts.step - 1} "
+                "order by features.snapshot_id"
+            ).to_arrow_table()
+
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+        begun: deque[Future[pa.Table]] = deque()
+        for first in starts:
+            begun.append(pool.submit(read, first))
+            if len(begun) > SIDE_BY_SIDE:
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()

@@ -1,0 +1,45 @@
+"""How a campaign's `memory_limit` is shared out. The sizes here were measured: see docs/performance.md."""
+
+import math
+import os
+from typing import Any
+
+from liftline.pipelines.config.campaign import Campaign
+from liftline.pipelines.errors import InputError
+
+MIB = 2**20
+# The same on every machine, because it decides how many rows a model learns from.
+DEFAULT_PLAN = 6 * 2**30
+LIBRARIES = 700 * MIB
+# DuckDB counts only part of what it uses.
+DATABASE_SHARE, PER_DATABASE_THREAD = 0.55, 256 * MIB
+FEATURE_SHARE = 0.5
+# Of two fits side by side.
+BYTES_PER_FITTED_ROW, BYTES_PER_FITTED_CELL = 500, 12
+BYTES_PER_ROW = 500
+
+
+def database_limits(campaign: Campaign) -> dict[str, Any]:
+    """Settings for DuckDB, which goes to disk for what does not fit."""
+    memory = int(DATABASE_SHARE * _room(campaign))
+    threads = max(1, min(os.cpu_count() or 1, memory // PER_DATABASE_THREAD))
+    return {"memory_limit": f"{memory // MIB}MiB", "threads": threads}
+
+
+def most_feature_rows(campaign: Campaign, features: int) -> int:
+    """How many rows' features are held at once, for balance tests and for training."""
+    return int(FEATURE_SHARE * _room(campaign)) // (BYTES_PER_FITTED_ROW + BYTES_PER_FITTED_CELL * features)
+
+
+def refuse_if_too_many(campaign: Campaign, rows: int, what: str, features: int = 0) -> None:
+    """For rows that must all be in memory, with that many `features` each."""
+    needed = LIBRARIES + rows * (BYTES_PER_ROW + BYTES_PER_FITTED_CELL * features)
+    if campaign.memory_limit and needed > campaign.memory_limit:
+        raise InputError(
+            f"{rows:,} {what} do not fit in the memory_limit of {campaign.memory_limit.human_readable()}. Raise it to "
+            f"{math.ceil(needed / 2**30)}GiB, or give fewer."
+        )
+
+
+def _room(campaign: Campaign) -> int:
+    return (campaign.memory_limit or DEFAULT_PLAN) - LIBRARIES

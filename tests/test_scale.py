@@ -1,0 +1,92 @@
+"""The cache, ranges of people and the memory limit change how much work a run does, and never its data."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from liftline.models.sampling import thin_to
+from liftline.pipelines import export, memory
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.runner import run_campaign
+from liftline.pipelines.summary import findings
+from tests.campaigns import END, logs_campaign, make_logs, make_table, run_to, table_campaign, training
+
+DAY = pd.Timedelta(days=1)
+LAST_WEEK = str(END - 7 * DAY)
+
+
+@pytest.fixture(scope="module")
+def logs():
+    return make_logs(400, waves=3)
+
+
+def test_cached_features_equal_fresh_ones_whatever_happened_to_old_events(logs, tmp_path, monkeypatch):
+    first = run_to("build", logs_campaign(tmp_path, logs), LAST_WEEK)
+    events, long_ago = logs.events.copy(), END - 40 * DAY
+    old = events[(events["ts"] < long_ago) & (events["action"] == "purchase")].drop_duplicates("user_id")
+    deleted, repriced, retyped, moved = old.index[:4]
+    events.loc[repriced, "amount"] += 1
+    events.loc[retyped, "action"] = "view"
+    events.loc[moved, "ts"] += DAY
+    late = pd.DataFrame({"user_id": old["user_id"].iloc[4:6], "ts": long_ago, "action": ["view", "a new kind"]})
+    # Whose id sorts first, so that everybody's key changes.
+    people = pd.concat([logs.people.iloc[:1].assign(user_id="000000 new"), logs.people])
+    campaign = logs_campaign(tmp_path, replace(logs, people=people, events=pd.concat([events.drop(deleted), late])))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(export, "CELLS_AT_ONCE", 20_000)
+        cached = run_to("build", campaign)
+    assert cached.record.counts["features_from_cache"] == len(training(first)) - 2 * 6 > 0
+    shutil.rmtree(first.out / "cache")
+    fresh = run_to("build", campaign)
+    assert fresh.record.counts["features_from_cache"] == 0
+    pd.testing.assert_frame_equal(training(cached), training(fresh), check_exact=True)
+    pd.testing.assert_frame_equal(*(pd.read_parquet(run.work / "audience.parquet") for run in (cached, fresh)))
+
+
+def test_a_cache_that_is_damaged_or_lacks_features_is_not_used(logs, tmp_path):
+    campaign = logs_campaign(tmp_path, logs)
+    plain = campaign.read_text()
+    campaign.write_text(plain + "features: {exclude: [view]}")
+    run_to("build", campaign)
+    campaign.write_text(plain)
+    whole = run_to("build", campaign)
+    (whole.out / "cache" / "features" / "snapshots.parquet").write_text("cut off")
+    after_damage = run_to("build", campaign)
+    assert [run.record.counts["features_from_cache"] for run in (whole, after_damage)] == [0, 0]
+    assert training(after_damage)["view_count_90d"].sum() > 0
+
+
+def test_a_bad_value_in_parquet_names_its_file(logs, tmp_path):
+    campaign = logs_campaign(tmp_path, logs)
+    logs.events.assign(user_id=logs.events["user_id"].mask(logs.events.index == 5, "Total")).to_parquet(
+        tmp_path / "events2.parquet"
+    )
+    campaign.write_text(campaign.read_text().replace("events.parquet", "events*.parquet"))
+    with pytest.raises(InputError, match=r"events2\.parquet: 'Total' in column 'user_id'"):
+        run_to("ingest", campaign)
+
+
+def test_past_the_memory_limit_training_takes_a_sample_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "BYTES_PER_FITTED_ROW", 200_000)
+    table = make_table()
+    record = run_campaign(table_campaign(tmp_path, table, memory_limit="2GiB")).record
+    assert record.counts["rows_after_downsampling"] == pytest.approx(3524, rel=0.05)
+    assert (record.status, record.counts["rows_used"]) == ("published", len(table))
+    assert record.effects["mail"].estimate == pytest.approx(table.groupby("arm")["bought"].mean().diff()["mail"])
+    assert sum("to fit memory_limit" in line for line in findings(record)) == 2
+
+
+def test_rows_that_cannot_fit_are_refused_with_the_size_needed(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "BYTES_PER_ROW", 500_000)
+    with pytest.raises(InputError, match=r"6,000 exposures do not fit.*Raise it to 4GiB"):
+        run_to("ingest", table_campaign(tmp_path, make_table(), memory_limit="2GiB"))
+
+
+def test_thinning_spares_small_arms():
+    arm = np.repeat([0, 1, 2], [90_000, 30_000, 2000])
+    kept = thin_to(42_000, arm, np.random.default_rng(0).random(len(arm)))
+    assert np.bincount(arm[kept]) == pytest.approx([20_000, 20_000, 2000], rel=0.02)
