@@ -1,7 +1,7 @@
 """What users write today, with pandas and causalml. It runs in the peers' environment: see docs/performance.md.
 
-python -m benchmarks.notebook FOLDER     a folder written by benchmarks.marketplace
-python -m benchmarks.notebook HILLSTROM  the path of hillstrom.csv.gz
+python notebook.py FOLDER     a folder written by benchmarks.marketplace
+python notebook.py HILLSTROM  the path of hillstrom.csv.gz
 """
 
 import sys

@@ -15,8 +15,8 @@ from liftline.pipelines.files import replacing
 
 LEADING_COLUMNS = ("person_id", "wave", "arm", "probability", "outcome")
 UNIT_NAME = "coalesce('household ' || {0}.cluster_id, 'person ' || people.person_id)"
-CELLS_AT_ONCE = 6_000_000
-SIDE_BY_SIDE = 2
+# Few enough for the hash tables to stay in the processor's cache.
+CELLS_AT_ONCE = 3_000_000
 
 
 def export_features(
@@ -70,11 +70,15 @@ def _ranges(con: Connection, query: str, starts: range) -> Iterator[pa.Table]:
                 "order by features.snapshot_id"
             ).to_arrow_table()
 
-    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+    (threads,) = first_row(con, "select current_setting('threads')")
+    # A thread to a range. In the order written the wide rows join last, and are copied least.
+    con.execute("set threads = 1; set disabled_optimizers = 'join_order, build_side_probe_side, common_subexpressions'")
+    with ThreadPoolExecutor(threads) as pool:
         begun: deque[Future[pa.Table]] = deque()
         for first in starts:
             begun.append(pool.submit(read, first))
-            if len(begun) > SIDE_BY_SIDE:
+            if len(begun) > threads:
                 yield begun.popleft().result()
         while begun:
             yield begun.popleft().result()
+    con.execute(f"set threads = {threads}; reset disabled_optimizers")

@@ -39,10 +39,11 @@ def find_forgotten(con: Connection, out: Path, table: str) -> int:
 
 
 def leave_out_forgotten(con: Connection, run: Run) -> None:
-    """The view `people`: everybody else. Only their rows are written to the run's folder."""
+    """The table `forgotten_keys`, and the view `people` of everybody else."""
     run.record.counts["forgotten"] = find_forgotten(con, run.out, "everybody")
-    others = "anti join forgotten using (person_id)" * bool(run.record.counts["forgotten"])
-    con.execute(f"create view people as from everybody {others}")
+    con.execute("""
+        create table forgotten_keys as select person_key from everybody semi join forgotten using (person_id);
+        create view people as from everybody where person_key not in (from forgotten_keys)""")
 
 
 def _read(out: Path) -> dict[str, Any]:

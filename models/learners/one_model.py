@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import xgboost
 
+from liftline.models.binning import EDGE_SAMPLE
 from liftline.models.learners.base import Function, Learner
 from liftline.models.learners.regressions import Boosted, Sum, boost_while_it_helps
 from liftline.models.sampling import unit_folds
@@ -109,6 +110,8 @@ class OneModel(Learner):
         def data(rows: np.ndarray, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
             return xgboost.QuantileDMatrix(features[rows], target[rows], weight=weight[rows], max_bin=32, ref=like)
 
-        seen = data(~unseen)
+        # Finding bin edges takes longer than the trees do, and a sample gives much the same ones.
+        sample = np.flatnonzero(~unseen)[:: len(unseen) // EDGE_SAMPLE + 1]
+        seen = data(~unseen, data(sample) if len(unseen) >= EDGE_SAMPLE else None)
         settings = BOOSTING | {"seed": self.seed}
         return Boosted(boost_while_it_helps(settings, seen, data(unseen, seen), most_trees=300, patience=8))

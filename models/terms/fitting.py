@@ -104,9 +104,10 @@ def _share_to_read(number: int, trial: Trial) -> float:
 def _sums(shapes: Shapes, fitted: dict[Term, np.ndarray], codes: np.ndarray, arm: np.ndarray) -> np.ndarray:
     """Each row's two sums under its own arm, and its margin under control."""
     sums, coefficients = np.empty((3, len(arm))), np.array(list(fitted.values()), np.float32)
-    for each, rows in chunks(arm, len(fitted)):
+    products = shapes.products(list(fitted))
+    for each, rows in chunks(arm, 2 * len(fitted)):
         wanted = np.column_stack([coefficients[:, each], coefficients[:, CONTROL, 0]])
-        sums[:, rows] = wanted.T @ shapes.values(list(fitted), codes[:, rows])
+        sums[:, rows] = wanted.T @ products(codes[:, rows])
     return sums
 
 

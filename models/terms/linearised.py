@@ -76,8 +76,9 @@ class Linearised:
         root = np.sqrt(self.precision)
         target = root * (self._target - self.slope * wave_levels[self.trial.wave])
         root, target, slope = (each.astype(np.float32) for each in (root, target, self.slope))
+        products = shapes.products(terms)
         for arm, rows in chunks(self.trial.arm, 2 * size):
-            values = shapes.values(terms, self.codes[:, rows])
+            values = products(self.codes[:, rows])
             span = np.maximum(span, np.ptp(values, axis=1))
             design = np.empty((2 * size, values.shape[1]), np.float32)
             np.multiply(values, root[rows], out=design[size:])

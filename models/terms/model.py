@@ -1,15 +1,16 @@
 """A fitted sum of terms."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from liftline.models.binning import bin_codes
 from liftline.models.terms.links import Link
-from liftline.models.terms.shapes import Shapes, Term, term_values
+from liftline.models.terms.shapes import Products, Shapes, Term
 from liftline.models.trial import CONTROL
 
-BATCH_ROWS = 4000
+BATCH_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class TermModel:
             capped,
         )
 
+    @cached_property
+    def _products(self) -> Products:
+        return Products(self.terms, self.tables, self.feature)
+
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """Rows by arms."""
         codes = np.empty((len(self.columns), len(features)), np.uint8)
@@ -67,7 +72,7 @@ class TermModel:
             coded[:] = bin_codes(np.ascontiguousarray(features[:, column]), cuts)
         sums = np.empty((len(features), *self.coefficients.shape[1:]))
         for start in range(0, len(features), BATCH_ROWS):
-            values = term_values(self.terms, self.tables, self.feature, codes[:, start : start + BATCH_ROWS])
+            values = self._products(codes[:, start : start + BATCH_ROWS])
             sums[start : start + BATCH_ROWS] = np.tensordot(values.T.astype(float), self.coefficients, 1)
         linked = self.link.mean(sums[..., 0].clip(*self.margins))
         evening = 1 - self.link.slope(linked[:, [CONTROL]]) / self.mean_slope

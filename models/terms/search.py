@@ -53,9 +53,10 @@ def _scan(shapes: Shapes, bases: list[Term], fit: Linearised) -> tuple[np.ndarra
     by_bin = np.zeros((arms, width * CODES, len(bases)), np.float32)
     information, pairs = np.zeros((arms, len(bases))), np.zeros((arms, len(lines), len(lines)))
     gradient, curvature = fit.gradient.astype(np.float32), fit.curvature.astype(np.float32)
+    of_bases, of_lines = shapes.products(bases), shapes.products(lines)
     for arm, rows in chunks(fit.trial.arm, width):
         codes = fit.codes[:, rows]
-        values, straight = shapes.values(bases, codes), shapes.values(lines, codes)
+        values, straight = of_bases(codes), of_lines(codes)
         cell = (codes.T + CODES * np.arange(width, dtype=np.int32)).ravel()
         starts = np.arange(0, len(cell) + 1, width, dtype=np.int32)
         member = sparse.csc_array((np.ones(len(cell), np.float32), cell, starts), (width * CODES, codes.shape[1]))

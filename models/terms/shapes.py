@@ -16,17 +16,29 @@ def factor(shape: int, form: int = CENTRED) -> int:
     return int(shape) * len(FORMS) + form
 
 
-def term_values(terms: list[Term], tables: np.ndarray, feature: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Terms by rows. Each factor has a row of `tables`, and a `feature`, which is a row of `codes`."""
-    values = np.ones((len(terms), codes.shape[1]), np.float32)
-    # Terms share factors, and factors share features. NumPy would widen the codes for every look-up.
-    factors = {each for term in terms for each in term}
-    wide = {row: codes[row].astype(np.intp) for row in set(feature[list(factors)].tolist())}
-    looked_up = {each: tables[each].take(wide[feature[each]], mode="clip") for each in factors}
-    for value, term in zip(values, terms, strict=True):
-        for each in term:
-            value *= looked_up[each]
-    return values
+class Products:
+    """Works terms out from features' codes. Each factor has a row of `tables`, and a `feature`, a row of the codes.
+
+    It makes a few large calls, because fits that run side by side would queue for the interpreter at each small one.
+    """
+
+    def __init__(self, terms: list[Term], tables: np.ndarray, feature: np.ndarray) -> None:
+        self.size, self.tables, self.constants = len(terms), tables.ravel(), [n for n, t in enumerate(terms) if not t]
+        self.layers = []
+        for depth in range(max(map(len, terms), default=0)):
+            # The first layer covers every term, so that it can be the result.
+            places = [place for place, term in enumerate(terms) if len(term) > depth or not depth]
+            factors = np.array([terms[place][depth] if terms[place] else 0 for place in places])
+            self.layers.append((places, feature[factors], factors[:, None] * tables.shape[1]))
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        """Terms by rows."""
+        factors = (self.tables.take(starts + codes[rows], mode="wrap") for _, rows, starts in self.layers)
+        values = next(factors) if self.layers else np.empty((self.size, codes.shape[1]), np.float32)
+        for (places, *_), each in zip(self.layers[1:], factors, strict=True):
+            values[places] *= each
+        values[self.constants] = 1
+        return values.astype(np.float32, copy=False)
 
 
 class Shapes:
@@ -57,7 +69,10 @@ class Shapes:
         self.lines: dict[Term, float] = {(factor(start),): self.prior[start] for start in self.starts[richest]}
 
     def values(self, terms: list[Term], codes: np.ndarray) -> np.ndarray:
-        return term_values(terms, self.tables, self.feature, codes)
+        return self.products(terms)(codes)
+
+    def products(self, terms: list[Term]) -> Products:
+        return Products(terms, self.tables, self.feature)
 
 
 def _shapes_of(values: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ from liftline.pipelines.sources.times import timestamp
 from liftline.pipelines.sources.votes import load_votes, outcome_election
 
 KEYED = "select person_key, given.* exclude (person_id) from {} as given join people using (person_id)"
-REMEMBERED = "from {} semi join people using (person_key)"
+REMEMBERED = "from {} where person_key not in (from forgotten_keys)"
 RAW_TABLES = {
     **dict.fromkeys(("attributes", "event_types", "outcome_events", "people", "settings"), "from {}"),
     **dict.fromkeys(("answers", "event_attributes"), KEYED),

@@ -69,5 +69,5 @@ select
     {%- for column in cached if column != 'cached_row' %},
     {{ column }}
     {%- endfor %}
-from {{ ref('int_reused') }}
-inner join {{ cache }} using (cached_row)
+from {{ cache }}
+inner join {{ ref('int_reused') }} using (cached_row)

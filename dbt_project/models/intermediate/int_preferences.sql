@@ -30,3 +30,4 @@ from shares
 inner join levels using (attribute, level)
 cross join {{ source('raw', 'settings') }}
 where position <= max_levels
+order by person_key

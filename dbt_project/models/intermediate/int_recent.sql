@@ -35,3 +35,5 @@ union all
 select snapshot_id, is_audience, person_key, 0, null, null, answer
 from answers
 where position = 1
+
+order by person_key

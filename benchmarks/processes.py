@@ -1,0 +1,37 @@
+"""The wall time and peak memory of a command, with all the processes that it starts."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+LIFTLINE = Path(sys.executable).with_name("liftline")
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    gib: float
+    status: int
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.gib:.2f} GiB, exit status {self.status}"
+
+
+def measure(*command: object, cwd: Path) -> Measured:
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as output:
+        process = psutil.Popen(list(map(str, command)), cwd=cwd, stdout=output, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+            time.sleep(0.05)
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        return Measured(seconds, peak / 2**30, process.returncode, output.read())
