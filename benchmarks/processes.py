@@ -1,5 +1,6 @@
 """The wall time and peak memory of a command, with all the processes that it starts."""
 
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -28,10 +29,15 @@ def measure(*command: object, cwd: Path) -> Measured:
     started, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as output:
         process = psutil.Popen(list(map(str, command)), cwd=cwd, stdout=output, stderr=subprocess.DEVNULL)
-        while process.poll() is None:
+        family = [process]
+        for turn in itertools.count():
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.05)
+                break
             with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-            time.sleep(0.05)
+                # Looking for children costs enough to slow down what is measured.
+                family = [process, *process.children(recursive=True)] if turn % 10 == 0 else family
+                peak = max(peak, sum(each.memory_info().rss for each in family if each.is_running()))
         seconds = time.perf_counter() - started
         output.seek(0)
         return Measured(seconds, peak / 2**30, process.returncode, output.read())

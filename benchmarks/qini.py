@@ -1,4 +1,4 @@
-"""Qini with its interval on a million rows, at each library's defaults: `python -m benchmarks.qini causalml|liftline`."""
+"""Qini with its interval on a million rows, at default settings: `python -m benchmarks.qini causalml|liftline`."""
 
 import sys
 import time

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from liftline.expectations.suite import Check, Suite
-from liftline.models.ids import is_among
+from liftline.models.ids import is_among, places_in
 
+CHECKED = ("person_id", "arm", "uplift", "rank")
 FAULTS = {
     "missing_rows": "rows lost or added in writing",
     "repeated_people": "people listed twice",
@@ -45,13 +46,15 @@ def count_faults(
     people, uplift = written["person_id"], written["uplift"]
     misplaced = written["rank"].astype("int64[pyarrow]").to_numpy() != np.arange(1, len(written) + 1)
     usage = np.array([spend, len(written), *((written["arm"] == arm).sum() for arm in arms)])
+    place = places_in(people, drawn["person_id"])
+    times = np.bincount(place[place >= 0], minlength=len(drawn))
     counts = {
         "subject": "targets.csv",
         "missing_rows": abs(len(written) - drawn["rank"].count()),
-        "repeated_people": len(people) - people.nunique(),
-        "unknown_people": (~is_among(people, drawn["person_id"])).sum(),
+        "repeated_people": (times - 1).clip(0).sum(),
+        "unknown_people": (place < 0).sum(),
         "suppressed_people": is_among(people, suppressed).sum(),
-        "held_out_people": is_among(people, drawn["person_id"][drawn["reason"] == "holdout"]).sum(),
+        "held_out_people": times[drawn["reason"] == "holdout"].sum(),
         "limits_exceeded": (usage > limits * (1 + 1e-9)).sum(),
         "untested_arms": (~written["arm"].isin(arms)).sum(),
         "unusable_scores": (~uplift.str.fullmatch(r"-?\d+(\.\d+)?(e[+-]\d+)?")).sum(),

@@ -1,6 +1,7 @@
 """Users' text in files: cells that stay text in a spreadsheet, and safe file names."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -20,9 +21,10 @@ def as_text(cells: pd.Series) -> pd.Series:
     return cells.mask(suspect & ~cells.str.fullmatch(HARMLESS), "'" + cells) if suspect.any() else cells
 
 
-def read_cells(path: Path) -> pd.DataFrame:
-    layout = csv.ParseOptions(newlines_in_values=True)
-    return csv.read_csv(path, None, layout, csv.ConvertOptions(default_column_type=pa.large_string())).to_pandas()
+def read_cells(path: Path, columns: Sequence[str] = ()) -> pd.DataFrame:
+    """All columns, unless some are named."""
+    text = csv.ConvertOptions(default_column_type=pa.large_string(), include_columns=columns)
+    return csv.read_csv(path, None, csv.ParseOptions(newlines_in_values=True), text).to_pandas()
 
 
 def write_cells(frame: pd.DataFrame, path: Path) -> None:
@@ -30,7 +32,7 @@ def write_cells(frame: pd.DataFrame, path: Path) -> None:
     shown = {name: f"printf('%.6g', {identifier(name)})" for name in frame.select_dtypes("float")}
     shown |= {name: f"nullif({identifier(name)}, '')" for name in text}
     columns = ", ".join(f"{shown.get(name, identifier(name))} as {identifier(name)}" for name in frame)
-    with connect() as con:
+    with connect(memory_limit="1GiB", threads=2) as con:
         con.register("cells", pa.Table.from_pandas(frame.assign(**text), preserve_index=False))
         con.execute(f"copy (select {columns} from cells) to {literal(path)} (format csv, compression none)")
 

@@ -12,6 +12,7 @@ from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.section import from_options
 from liftline.pipelines.config.sources import People
+from liftline.pipelines.dbt import start_dbt
 from liftline.pipelines.errors import EXIT_HELD, InputError
 from liftline.pipelines.history import campaign_folders, list_runs, live_record
 from liftline.pipelines.run import Run, campaign_folder
@@ -30,6 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def demo(arguments: argparse.Namespace) -> int:
+    start_dbt()
     from liftline.pipelines.demo import compare_with_truth, write_demo
 
     scenario = arguments.scenario

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import PARTIAL, remove, remove_partial, replacing, sha256, write_text
-from liftline.pipelines.frames import save_frame
+from liftline.pipelines.frames import copy_with
 from liftline.pipelines.history import live_record
 from liftline.pipelines.run import ASSIGNMENTS, Run
 
@@ -81,7 +81,7 @@ def add_pending(run: Run, name: str) -> None:
     with replacing(ledger_folder(run.out) / name) as folder:
         write_text(folder / PENDING, "")
         write_text(folder / "entry.json", entry.model_dump_json(indent=2))
-        save_frame(read_assignments(run.dir).assign(wave=entry.wave, model=entry.model), folder / ASSIGNMENTS)
+        copy_with(run.dir / ASSIGNMENTS, folder / ASSIGNMENTS, wave=entry.wave, model=entry.model)
     record.ledger_entry = name
 
 

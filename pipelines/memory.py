@@ -41,5 +41,12 @@ def refuse_if_too_many(campaign: Campaign, rows: int, what: str, features: int =
         )
 
 
+def release_memory() -> None:
+    """Arrow keeps what one step has freed, and the next cannot use it for anything else."""
+    import pyarrow
+
+    pyarrow.default_memory_pool().release_unused()
+
+
 def _room(campaign: Campaign) -> int:
     return (campaign.memory_limit or DEFAULT_PLAN) - LIBRARIES

@@ -11,6 +11,7 @@ from liftline.pipelines.dbt import start_dbt, stop_dbt
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.files import remove, remove_partial
 from liftline.pipelines.history import prune
+from liftline.pipelines.memory import release_memory
 from liftline.pipelines.record import SCHEMA_VERSION
 from liftline.pipelines.report import write_report
 from liftline.pipelines.run import Run, run_lock
@@ -63,6 +64,7 @@ def run_step(run: Run, step: str) -> None:
             record.status, record.reason = "failed", f"The {step} step broke off: {error!r}"
             raise
         finally:
+            release_memory()
             if record.status == "running":
                 run.save()
             else:

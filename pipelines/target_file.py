@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.expectations.suite import Validator
-from liftline.expectations.target_list import TARGET_LIST, count_faults
+from liftline.expectations.target_list import CHECKED, TARGET_LIST, count_faults
 from liftline.pipelines.cells import as_text, read_cells, write_cells
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.files import replacing, sha256
@@ -18,7 +18,9 @@ def write_targets(
     drawn = assignments[["reason", "rank"]].assign(person_id=as_text(assignments["person_id"]))
     with replacing(folder / "targets.csv") as scratch:
         write_cells(targets, scratch)
-        faults = count_faults(read_cells(scratch), drawn, as_text(suppressed), arms, limits, assignments["cost"].sum())
+        faults = count_faults(
+            read_cells(scratch, CHECKED), drawn, as_text(suppressed), arms, limits, assignments["cost"].sum()
+        )
         failures = validator.validate(TARGET_LIST, faults)
         with replacing(folder / "data_docs" / "list") as docs:
             validator.save_data_docs(docs)

@@ -46,7 +46,7 @@ def deliver(run: Run, assignments: pd.DataFrame, suppressed: pd.Series) -> None:
     write("do_not_contact.csv", "avoid", dogs[["person_id"]])
     listed, before = (
         as_text(targets["person_id"]),
-        [read_cells(each / "targets.csv")["person_id"] for each in earlier],
+        [read_cells(each / "targets.csv", ["person_id"])["person_id"] for each in earlier],
     )
     gone = pd.concat([listed[:0], *before]).drop_duplicates()
     write("removals.csv", "remove", gone[~is_among(gone, listed)].to_frame())
@@ -97,16 +97,17 @@ def _add_forecast(run: Run, people: dict[str, int]) -> None:
 
 
 def _targets(run: Run, assignments: pd.DataFrame) -> pd.DataFrame:
-    rows, extra = assignments.assign(wave=run.record.wave), []
+    rows, extra = assignments.copy(deep=False), []
     if run.record.policy.unit == "household":
         rows["uplift"] = rows.groupby("listed_as")["uplift"].transform("sum")
         rows["household"] = (
             rows["unit"].str.removeprefix("household ").where(rows["unit"].str.startswith("household "), "")
         )
         extra = ["household"]
-    columns = rows[["person_id", "arm", "uplift", "rank", "wave", "reason", *extra]]
     order = np.argsort(rows["rank"].to_numpy(float, na_value=np.inf))[: rows["rank"].count()]
-    return columns.take(order).reset_index(drop=True).astype({"rank": int})
+    listed = rows[["person_id", "arm", "uplift", "rank", "reason", *extra]].take(order).reset_index(drop=True)
+    listed.insert(4, "wave", run.record.wave)
+    return listed.astype({"rank": int})
 
 
 def _lists_in_the_crm(run: Run) -> list[Path]:

@@ -1,5 +1,7 @@
 """Contact details, read from the audience only when a list is written."""
 
+from collections.abc import Collection
+
 import pandas as pd
 import phonenumbers
 
@@ -17,13 +19,15 @@ EMAIL = r"[^@\s]+@[^@\s]+\.[^@\s]+"
 UNIMPORTABLE = r'["\r\n]'
 
 
-def read_contacts(run: Run, people: pd.Series) -> pd.DataFrame:
+def read_contacts(run: Run, people: pd.Series, wanted: Collection[str]) -> pd.DataFrame:
     """Of `people` and of everybody who opted out or was forgotten, by person_id. "" is missing or unusable."""
     sources, publish = run.campaign.sources, run.campaign.publish
     name = next(name for name in ("people", "audience", "table") if getattr(sources, name))
     source = getattr(sources, name)
     fields = {
-        key: Field(column, f"publish.contacts.{key}", casts.text) for key, column in publish.contacts.columns.items()
+        key: Field(column, f"publish.contacts.{key}", casts.text)
+        for key, column in publish.contacts.columns.items()
+        if key in wanted
     }
     with connect() as con:
         load_with_ids(con, OpenSource(con, run.home, name, source, {"person_id": id_field(name, source.id)} | fields))

@@ -26,7 +26,8 @@ def write_crm_files(
     run: Run, vendors: list[str], targets: pd.DataFrame, barred: pd.Series, earlier: list[Path]
 ) -> tuple[list[dict[str, Any]], dict[str, dict[str, int]]]:
     """Returns the files for the manifest, and how many targets each vendor's files leave out."""
-    contacts = read_contacts(run, pd.concat([targets["person_id"], barred]))
+    wanted = {field for name in vendors for field in VENDORS[name].headers}
+    contacts = read_contacts(run, pd.concat([targets["person_id"], barred]), wanted)
     files, owners, left_out = [], [], {}
     with replacing(run.dir / "crm") as folder:
         for name in vendors:

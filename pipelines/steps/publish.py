@@ -9,6 +9,7 @@ from liftline.pipelines.files import sha256
 from liftline.pipelines.history import is_backfill
 from liftline.pipelines.latest import list_before, locked_latest, make_latest
 from liftline.pipelines.ledger import read_ledger
+from liftline.pipelines.memory import release_memory
 from liftline.pipelines.record import RunRecord, Status
 from liftline.pipelines.run import ASSIGNMENTS, Run
 from liftline.pipelines.sources.population import current_sends
@@ -34,10 +35,13 @@ def publish(run: Run) -> None:
         record.status, record.reason = "held", f"{verdict} {NOBODY}"
         return
 
+    suppressed = audience["person_id"][audience["suppressed"]]
+    del audience
+    release_memory()
     assert record.as_of
     record.valid_until = record.as_of + timedelta(days=run.campaign.publish.valid_days)
     with locked_latest(run.out) as live:
-        deliver(run, assignments, audience["person_id"][audience["suppressed"]])
+        deliver(run, assignments, suppressed)
         record.status, why = _fate(run, live)
         record.reason = f"{verdict} {why}".strip()
         if record.status == "published":
