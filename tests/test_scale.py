@@ -12,7 +12,7 @@ from liftline.pipelines import export, memory
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.runner import run_campaign
 from liftline.pipelines.summary import findings
-from tests.campaigns import END, logs_campaign, make_logs, make_table, run_to, table_campaign, training
+from tests.campaigns import END, logs_campaign, make_logs, make_table, raw, run_to, table_campaign, training
 
 DAY = pd.Timedelta(days=1)
 LAST_WEEK = str(END - 7 * DAY)
@@ -90,3 +90,9 @@ def test_thinning_spares_small_arms():
     arm = np.repeat([0, 1, 2], [90_000, 30_000, 2000])
     kept = thin_to(42_000, arm, np.random.default_rng(0).random(len(arm)))
     assert np.bincount(arm[kept]) == pytest.approx([20_000, 20_000, 2000], rel=0.02)
+
+
+def test_somebody_exposed_may_be_missing_from_the_people(logs, tmp_path):
+    gone = logs.people["user_id"] == logs.exposures["user_id"].iloc[0]
+    exposures = raw(run_to("ingest", logs_campaign(tmp_path, replace(logs, people=logs.people[~gone]))), "exposures")
+    assert set(exposures["person_id"][exposures["record_id"].isna()]) == set(logs.people["user_id"][gone])

@@ -15,7 +15,8 @@ LOOSELY = r"""case when regexp_matches(person_id, '[@-]') then lower(person_id)
 def check_ids(con: Connection, run: Run, logs: list[OpenSource], events_matched: int) -> None:
     """Somebody whose events go astray seems to have had no outcome."""
     if run.campaign.sources.people and con.execute("from exposures where record_id is null limit 1").fetchall():
-        _check(con, run, "exposures", "exposures", "records", "sources.people")
+        described = "(from everybody semi join records using (person_key))"
+        _check(con, run, "exposures", "exposures", described, "sources.people")
     tables, before = {"votes": "votes", "surveys": "answers"}, f"where event_at < {timestamp(run.record.cutoff)}"
     counts = run.record.counts
     counts |= {"events_with_no_id": 0} | {f"unknown_ids_in_{log.name}": 0 for log in logs}
