@@ -12,7 +12,17 @@ from liftline.pipelines import export, memory
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.runner import run_campaign
 from liftline.pipelines.summary import findings
-from tests.campaigns import END, logs_campaign, make_logs, make_table, raw, run_to, table_campaign, training
+from tests.campaigns import (
+    END,
+    logs_campaign,
+    make_logs,
+    make_table,
+    raw,
+    run_to,
+    table_campaign,
+    training,
+    write_campaign,
+)
 
 DAY = pd.Timedelta(days=1)
 LAST_WEEK = str(END - 7 * DAY)
@@ -96,3 +106,16 @@ def test_somebody_exposed_may_be_missing_from_the_people(logs, tmp_path):
     gone = logs.people["user_id"] == logs.exposures["user_id"].iloc[0]
     exposures = raw(run_to("ingest", logs_campaign(tmp_path, replace(logs, people=logs.people[~gone]))), "exposures")
     assert set(exposures["person_id"][exposures["record_id"].isna()]) == set(logs.people["user_id"][gone])
+
+
+def test_the_whole_voter_file_shows_that_a_no_is_a_stray(tmp_path):
+    pd.DataFrame({"id": range(40), "at": "2026-03-01", "arm": ["a", "b"] * 20}).to_csv(tmp_path / "x.csv", index=False)
+    votes = pd.DataFrame({"id": range(30, 300), "day": "2026-03-10", "type": "local", "voted": [0] + [1] * 269})
+    votes.to_csv(tmp_path / "votes.csv", index=False)
+    sources = {
+        "exposures": {"path": "x.csv", "id": "id", "time": "at", "arm": "arm"},
+        "votes": {"path": "votes.csv", "id": "id", "time": "day", "type": "type", "voted": "voted"},
+    }
+    sections = {"sources": sources, "experiment": {"control": "a"}, "outcome": {"election": "2026-03-10"}}
+    outcomes = training(run_to("build", write_campaign(tmp_path, **sections), "2026-03-20"))["outcome"]
+    assert outcomes.value_counts().to_dict() == {0: 31, 1: 9}

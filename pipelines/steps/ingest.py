@@ -30,8 +30,12 @@ RAW_TABLES = {
     **dict.fromkeys(("answers", "event_attributes"), KEYED),
     **dict.fromkeys(("categories", "exposures", "records"), REMEMBERED),
     "logged_parts": f"from {{}} semi join ({REMEMBERED.format('exposures')}) using (source_row)",
-    # Strangers' votes still show which elections were held.
-    "votes": "select person_key, given.* exclude (person_id) from {} as given left join people using (person_id)",
+    # Strangers, under negative keys, still show which elections were held and whether the file lists non-voters.
+    "votes": """select person_key, given.* exclude (person_id) from {0} as given join (
+        from people union all
+        select (-row_number() over (order by person_id))::int, person_id
+        from {0} anti join everybody using (person_id) group by person_id
+    ) using (person_id)""",
 }
 
 

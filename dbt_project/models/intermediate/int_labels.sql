@@ -34,7 +34,6 @@ turnout as (
     select person_key, max(cast(voted as integer)) as voted
     from {{ ref('stg_votes') }}
     inner join {{ source('raw', 'settings') }} on election_at = outcome_election_at
-    where person_key is not null
     group by person_key
 ),
 
