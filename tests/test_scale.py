@@ -119,3 +119,9 @@ def test_the_whole_voter_file_shows_that_a_no_is_a_stray(tmp_path):
     sections = {"sources": sources, "experiment": {"control": "a"}, "outcome": {"election": "2026-03-10"}}
     outcomes = training(run_to("build", write_campaign(tmp_path, **sections), "2026-03-20"))["outcome"]
     assert outcomes.value_counts().to_dict() == {0: 31, 1: 9}
+
+
+def test_values_older_than_every_window_add_no_feature(logs, tmp_path):
+    old = logs.exposures[["user_id"]].head(1).assign(ts=END - 200 * DAY, action="refund", amount=5.0)
+    columns = training(run_to("build", logs_campaign(tmp_path, replace(logs, events=pd.concat([logs.events, old])))))
+    assert ("refund_recency_days" in columns, "refund_value_90d" in columns) == (True, False)

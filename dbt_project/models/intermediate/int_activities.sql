@@ -7,7 +7,12 @@ with named as (
 ),
 
 seen as (
-    select type_id, count(*) as times, count(event_value) > 0 as has_value
+    select
+        type_id,
+        count(*) as times,
+        -- Values are summed over a shorter time than recency looks back.
+        count(case when event_at >= {{ add_days('since', 365 - behaviour_windows() | max) }} then event_value end) > 0
+            as has_value
     from {{ ref('int_history') }}
     inner join {{ ref('int_spans') }} using (person_key)
     where event_at >= since and event_at < until
