@@ -31,6 +31,12 @@ def offer_cache(con: Connection, run: Run) -> None:
     con.execute(NOTHING)
     own = run.work / "cached"
     remove(own)
+    if not _offer(con, run, own):
+        # `forget` reads every working file, and would stop at a damaged one.
+        remove(own)
+
+
+def _offer(con: Connection, run: Run, own: Path) -> bool:
     with suppress(OSError, ValueError, KeyError, duckdb.Error):
         # Under names of its own, so that another run can replace the cache meanwhile.
         with _lock(run):
@@ -38,7 +44,7 @@ def offer_cache(con: Connection, run: Run) -> None:
         table, snapshots, about = (own / name for name in FILES)
         stored = json.loads(about.read_bytes())
         if stored["made_by"] != _maker(run) or stored["bytes"] != table.stat().st_size:
-            return
+            return False
         columns = "".join(f", {identifier(name)} as {identifier(column)}" for column, name in stored["columns"].items())
         behaviour = f"select file_row_number as cached_row {columns} from {read_parquet(table)}"
         first_row(con, f"select count(*) from ({behaviour})")
@@ -48,6 +54,8 @@ def offer_cache(con: Connection, run: Run) -> None:
             from {read_parquet(snapshots)} join raw.people using (person_id);
             drop table raw.cached_behaviour;
             create view raw.cached_behaviour as {behaviour}""")
+        return True
+    return False
 
 
 def fill_cache(con: Connection, run: Run, columns: dict[str, str]) -> None:

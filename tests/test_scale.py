@@ -10,6 +10,7 @@ import pytest
 from liftline.models.sampling import thin_to
 from liftline.pipelines import export, memory
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.forget import forget
 from liftline.pipelines.runner import run_campaign
 from liftline.pipelines.summary import findings
 from tests.campaigns import (
@@ -68,6 +69,8 @@ def test_a_cache_that_is_damaged_or_lacks_features_is_not_used(logs, tmp_path):
     after_damage = run_to("build", campaign)
     assert [run.record.counts["features_from_cache"] for run in (whole, after_damage)] == [0, 0]
     assert training(after_damage)["view_count_90d"].sum() > 0
+    person = training(whole)["person_id"][0]
+    assert forget(whole.out, [person]).found == {person}
 
 
 def test_a_bad_value_in_parquet_names_its_file(logs, tmp_path):
