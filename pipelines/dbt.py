@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,9 +44,12 @@ def start_dbt() -> subprocess.Popen[bytes]:
 
 @atexit.register
 def stop_dbt() -> None:
-    if worker := _workers.pop(os.getpid(), None):
-        with worker:
-            worker.kill()
+    # Another thread's campaign may be building.
+    with _turn:
+        if worker := _workers.pop(os.getpid(), None):
+            # A worker that has ended cannot take the rest of a request.
+            with suppress(BrokenPipeError), worker:
+                worker.kill()
 
 
 def run_dbt(

@@ -1,6 +1,7 @@
 """The cache, ranges of people and the memory limit change how much work a run does, and never its data."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 from liftline.models.sampling import thin_to
-from liftline.pipelines import export, memory
+from liftline.pipelines import dbt, export, memory
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.forget import forget
 from liftline.pipelines.runner import run_campaign
@@ -128,3 +129,9 @@ def test_values_older_than_every_window_add_no_feature(logs, tmp_path):
     old = logs.exposures[["user_id"]].head(1).assign(ts=END - 200 * DAY, action="refund", amount=5.0)
     columns = training(run_to("build", logs_campaign(tmp_path, replace(logs, events=pd.concat([logs.events, old])))))
     assert ("refund_recency_days" in columns, "refund_value_90d" in columns) == (True, False)
+
+
+def test_stopping_dbt_waits_for_another_threads_turn(monkeypatch):
+    monkeypatch.setattr(dbt, "_workers", {})
+    with ThreadPoolExecutor(1) as pool, dbt._turn:
+        assert not wait([pool.submit(dbt.stop_dbt)], timeout=0.05).done
