@@ -93,8 +93,10 @@ def main() -> None:
     gc.freeze()
     gc.enable()
     while True:
-        name, *arguments = requests.get()
+        folder, name, *arguments = requests.get()
         try:
+            # The caller may have moved, and removed the folder in which this process began.
+            os.chdir(folder)
             answer = globals()[name](*arguments)
         except (DbtFailed, OSError) as error:
             answer = error

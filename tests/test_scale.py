@@ -3,6 +3,7 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -135,3 +136,10 @@ def test_stopping_dbt_waits_for_another_threads_turn(monkeypatch):
     monkeypatch.setattr(dbt, "_workers", {})
     with ThreadPoolExecutor(1) as pool, dbt._turn:
         assert not wait([pool.submit(dbt.stop_dbt)], timeout=0.05).done
+
+
+@pytest.mark.skipif(not Path("/proc").exists(), reason="needs /proc")
+def test_dbt_follows_its_caller_to_another_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dbt.list_models(dbt.PROJECT)
+    assert Path(f"/proc/{dbt.start_dbt().pid}/cwd").resolve() == tmp_path.resolve()
