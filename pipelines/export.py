@@ -19,17 +19,16 @@ UNIT_NAME = "coalesce('household ' || {0}.cluster_id, 'person ' || people.person
 CELLS_AT_ONCE = 3_000_000
 
 
-def export_features(
-    con: Connection, values: dict[str, str], own_tables: list[str], training: Path, audience: Path
-) -> None:
+def export_features(con: Connection, values: dict[str, str], has_own: bool, training: Path, audience: Path) -> None:
     """`values` has the SQL of each feature, by its name."""
     labels = ", ".join(f"experiment.{column}" for column in LEADING_COLUMNS[1:])
+    own = "left join raw.own on own.person_key = features.person_key and own.snapshot_id = features.snapshot_id"
     query = f"""
         select people.person_id, {labels}, case when is_audience then {UNIT_NAME.format("features")} end as unit
             {"".join(f", {value} as {identifier(name)}" for name, value in values.items())}
         from features join raw.people on people.person_key = features.person_key
         left join experiment on experiment.person_key = features.person_key and exposure_id = snapshot_id
-        {"".join(f" left join {identifier(table)} using (snapshot_id)" for table in own_tables)}"""
+        {own if has_own else ""}"""
     mature, listable, people = first_row(
         con,
         """select (select count(outcome) from experiment), (select count(*) from int_snapshots where is_audience),

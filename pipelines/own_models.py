@@ -14,7 +14,7 @@ from liftline.pipelines.dbt import PROJECT, DbtFailed, list_models, run_dbt
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.memory import database_limits
 from liftline.pipelines.run import Run
-from liftline.pipelines.sources.casts import is_numeric
+from liftline.pipelines.sources.casts import finite, is_numeric
 from liftline.pipelines.sources.opening import Column, find_files
 from liftline.pipelines.wording import listing
 
@@ -87,7 +87,21 @@ def _tables_in(sql: str) -> set[str]:
     return tables - own_names
 
 
-def own_columns(con: Connection, table: str) -> list[str]:
+def gather_own_columns(con: Connection, tables: list[str]) -> list[tuple[str, str]]:
+    """The table and name of each column own_N of raw.own, which can be read a range of people at a time."""
+    columns = [(table, column) for table in tables for column in _own_columns(con, table)]
+    if tables:
+        values = (finite(f"{identifier(table)}.{identifier(column)}::double") for table, column in columns)
+        con.execute(f"""
+            create table raw.own as
+            select int_snapshots.person_key, int_snapshots.snapshot_id
+                {"".join(f", {value} as own_{number}" for number, value in enumerate(values))}
+            from int_snapshots {" ".join(f"left join {identifier(table)} using (snapshot_id)" for table in tables)}
+            order by int_snapshots.snapshot_id""")
+    return columns
+
+
+def _own_columns(con: Connection, table: str) -> list[str]:
     columns = {name: type for name, type, *_ in con.execute(f"describe {identifier(table)}").fetchall()}
     if columns.pop("snapshot_id", None) != "BIGINT":
         raise InputError(f"The model '{table}' lacks the column snapshot_id. Select it unchanged, and group by it.")

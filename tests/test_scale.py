@@ -143,3 +143,13 @@ def test_dbt_follows_its_caller_to_another_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     dbt.list_models(dbt.PROJECT)
     assert Path(f"/proc/{dbt.start_dbt().pid}/cwd").resolve() == tmp_path.resolve()
+
+
+def test_an_own_view_is_read_in_utc_and_may_use_any_name(logs, tmp_path):
+    campaign = logs_campaign(tmp_path, logs)
+    campaign.write_text(campaign.read_text() + "features: {models: [own.sql]}")
+    (tmp_path / "own.sql").write_text(
+        """{{ config(materialized='view') }}
+        select snapshot_id, current_setting('TimeZone') = 'UTC' as is_audience from {{ ref('snapshots') }}"""
+    )
+    assert set(training(run_to("build", campaign))["is_audience"]) == {1}

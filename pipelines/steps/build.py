@@ -4,14 +4,13 @@ from dataclasses import asdict
 
 from liftline.pipelines.cache import fill_cache, offer_cache
 from liftline.pipelines.catalog import Feature, without
-from liftline.pipelines.database import Connection, connect, first_row, identifier, read_parquet, write_parquet
+from liftline.pipelines.database import Connection, connect, first_row, read_parquet, write_parquet
 from liftline.pipelines.dbt import run_dbt
 from liftline.pipelines.export import LEADING_COLUMNS, UNIT_NAME, export_features
 from liftline.pipelines.files import replacing
 from liftline.pipelines.memory import database_limits
-from liftline.pipelines.own_models import build_own_models, offer_people, own_columns
+from liftline.pipelines.own_models import build_own_models, gather_own_columns, offer_people
 from liftline.pipelines.run import Run
-from liftline.pipelines.sources.casts import finite
 
 
 def build(run: Run) -> None:
@@ -40,7 +39,7 @@ def _export(con: Connection, run: Run, own_tables: list[str]) -> None:
     kept = without(named, run.campaign.features.exclude, "exclude", known)
     run.write_details("features", [asdict(named[index]) for index in kept])
     chosen = {named[index].name: values[index] for index in kept}
-    export_features(con, chosen, own_tables, run.dir / "training.parquet", run.work / "audience.parquet")
+    export_features(con, chosen, bool(own_tables), run.dir / "training.parquet", run.work / "audience.parquet")
     (run.record.counts["features_from_cache"],) = first_row(con, "select count(*) from int_reused")
     with replacing(run.work / "rows.parquet") as scratch:
         write_parquet(
@@ -70,9 +69,8 @@ def _name_features(con: Connection, own_tables: list[str]) -> tuple[list[Feature
             case when family = 'category' then name[length(origin) + 2:] end
         from feature_catalog order by feature_id""").fetchall()
     entries += [
-        (finite(f"{identifier(table)}.{identifier(column)}::double"), column, "own", table, "number", None)
-        for table in own_tables
-        for column in own_columns(con, table)
+        (f"own.own_{number}", column, "own", table, "number", None)
+        for number, (table, column) in enumerate(gather_own_columns(con, own_tables))
     ]
     taken, features = {*LEADING_COLUMNS, "unit", "file_row_number"}, []
     for _, name, *rest in entries:
