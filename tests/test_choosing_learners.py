@@ -14,6 +14,8 @@ from liftline.pipelines.published import load_model
 from liftline.pipelines.runner import run_campaign
 from tests.campaigns import NO_DRAWS, logs_campaign, make_table, run_to, table_campaign, targets, training
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_named_learner_publishes_and_the_svm_shows_its_weights(tmp_path):
     run = run_campaign(table_campaign(tmp_path, make_table(), model={"learner": "svm_upl"}))

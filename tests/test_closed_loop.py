@@ -18,6 +18,8 @@ from liftline.pipelines.rollback import rollback
 from liftline.pipelines.runner import approve
 from tests.campaigns import run_to, snapshot, targets, training
 
+pytestmark = pytest.mark.slow
+
 FIRST = "list-2026-01-12"
 
 

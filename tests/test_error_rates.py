@@ -6,6 +6,8 @@ import pytest
 from benchmarks.experiments import Scenario, simulate
 from benchmarks.validity import COVERED, FLAWS, SOUND, compare_covers, coverage, ever_publishes, stop_reasons
 
+pytestmark = pytest.mark.slow
+
 # The gate judges rows that the learner never saw, so a quick learner tests it as well as any.
 QUICK = {"learner": "two_model", "base": "logistic"}
 

@@ -22,6 +22,7 @@ def campaign_with_opt_outs(folder, seed=0, **publish):
     return table_campaign(folder, make_table(seed=seed), sources=SUPPRESS, publish=publish, policy=NO_DRAWS)
 
 
+@pytest.mark.slow
 def test_rollback_goes_back_a_list_at_a_time_less_anyone_suppressed_since(tmp_path, capsys):
     runs = [run_campaign(campaign_with_opt_outs(tmp_path, day, keep_runs=1), f"2026-03-0{day}") for day in (1, 2, 3)]
     campaign, out, first = str(tmp_path / "campaign.yml"), runs[0].out, targets(runs[0].dir)
@@ -46,6 +47,7 @@ def test_rollback_goes_back_a_list_at_a_time_less_anyone_suppressed_since(tmp_pa
     assert (f"latest; rollback to {runs[2].record.run_id}" in newest, len(older)) == (True, 5)
 
 
+@pytest.mark.slow
 def test_a_draft_or_an_unapproved_list_is_not_published(tmp_path, capsys):
     campaign, out = str(campaign_with_opt_outs(tmp_path, approval=True)), tmp_path / "out" / "test"
     assert (main(["run", campaign, "--no-publish"]), main(["run", campaign])) == (0, 4)
@@ -86,6 +88,8 @@ def test_what_a_release_stored_still_opens(stored, tmp_path):
     (record,) = list_runs(out)
     assert Run.open(out / "runs" / record.run_id).record.targets == 300
     assert load_model(campaign).score({"age": 20, "city": "York"}).arm == "mail"
-    assert [entry.number for entry in read_ledger(run_campaign(campaign, "2026-03-08").out)] == [1, 2]
+    later = run_campaign(campaign, "2026-03-08")
+    assert [entry.number for entry in read_ledger(out)] == [1, 2]
+    assert later.record.counts["forgotten"] == record.counts.get("forgotten", 0)
     assert main(["rollback", str(campaign)]) == 0
     assert snapshot(out)["targets.csv"] == before["targets.csv"]

@@ -69,6 +69,7 @@ def test_a_94_to_6_split_has_the_right_sign_and_scale(tmp_path):
     assert pd.read_parquet(run.dir / "scores.parquet")["uplift"].mean() == pytest.approx(0.1, abs=0.025)
 
 
+@pytest.mark.slow
 def test_an_outcome_in_one_of_a_thousand_is_measured_or_asks_for_more_people(tmp_path):
     def rare(size):
         table = make_table(size)

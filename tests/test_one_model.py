@@ -16,6 +16,7 @@ def uplift_of(learner, data):
     return learner.fit(data.features, data.arm, data.outcome).predict(data.audience)
 
 
+@pytest.mark.slow
 def test_it_ranks_better_than_a_single_booster_and_is_calibrated():
     found = []
     for name in ("smooth", "stepped", "pure interaction", "additive", "200 features", "skewed revenue"):

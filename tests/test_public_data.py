@@ -8,7 +8,7 @@ from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.runner import run_campaign
 from tests.campaigns import PUBLIC_DATA, needs_public_data, table_campaign, training, write_campaign
 
-pytestmark = needs_public_data
+pytestmark = [pytest.mark.slow, needs_public_data]
 
 
 def sizes_and_rates(run):

@@ -129,9 +129,11 @@ def test_only_an_id_makes_events_duplicates(tmp_path):
     logs = make_logs(300)
     events = logs.events.assign(order=logs.events.index)
     twice = replace(logs, events=pd.concat([events, events[:100]]))
+    # The newest event marks the cut-off, and is not before it.
     for source, extra in ((EVENTS, 100), (EVENTS | {"event_id": "order"}, 0)):
         assert (
-            len(raw(run_to("ingest", campaign(tmp_path, twice, {"events": source})), "events")) == len(events) + extra
+            len(raw(run_to("ingest", campaign(tmp_path, twice, {"events": source})), "events"))
+            == len(events) + extra - 1
         )
 
 

@@ -15,7 +15,7 @@ from liftline.models.parallel import side_by_side
 from liftline.models.sequence import remembered
 from liftline.models.sequence.learner import WithSequence, is_installed
 
-pytestmark = pytest.mark.skipif(not is_installed(), reason="needs the sequence extra")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not is_installed(), reason="needs the sequence extra")]
 CART, SEARCH, VIEW, NEW = 2**24 - 1, 2**24 - 2, 5, 77
 TYPES, DAYS = [1, 2, 3], [4, 5, 6]
 

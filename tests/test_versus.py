@@ -30,6 +30,7 @@ def test_everyone_gets_the_better_message_and_a_tenth_the_other(tmp_path):
     assert [load_model(campaign).score({"age": age, "city": "York"}).arm for age in (20, 70)] == ["mail", "control"]
 
 
+@pytest.mark.slow
 def test_with_nothing_to_choose_by_the_best_single_message_goes_to_as_many_as_the_budget_allows(tmp_path):
     policy = {"value": 10, "costs": {"control": 0.5, "mail": 0.5}, "budget": 1000, "holdout": 0}
     run = run_campaign(
@@ -39,6 +40,7 @@ def test_with_nothing_to_choose_by_the_best_single_message_goes_to_as_many_as_th
     assert targets(run.dir)["arm"].value_counts().to_dict() == {"control": 2000}
 
 
+@pytest.mark.slow
 def test_a_sent_list_of_both_messages_is_next_weeks_experiment(tmp_path):
     logs, week = make_logs(2000, waves=3), pd.Timedelta(days=7)
     last = logs.exposures["batch"] == "w3"
