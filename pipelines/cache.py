@@ -13,9 +13,9 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock
 
-from liftline.pipelines.database import Connection, first_row, identifier, read_parquet, write_parquet
+from liftline.pipelines.database import Connection, identifier, read_parquet, write_parquet
 from liftline.pipelines.dbt import PROJECT
-from liftline.pipelines.files import remove, remove_partial, replacing
+from liftline.pipelines.files import remove, remove_partial, replacing, sha256
 from liftline.pipelines.history import is_backfill, live_record
 from liftline.pipelines.run import Run
 
@@ -43,11 +43,10 @@ def _offer(con: Connection, run: Run, own: Path) -> bool:
             shutil.copytree(run.out / "cache" / "features", own, copy_function=_link)
         table, snapshots, about = (own / name for name in FILES)
         stored = json.loads(about.read_bytes())
-        if stored["made_by"] != _maker(run) or stored["bytes"] != table.stat().st_size:
+        if stored["made_by"] != _maker(run) or stored["sha256"] != [sha256(table), sha256(snapshots)]:
             return False
         columns = "".join(f", {identifier(name)} as {identifier(column)}" for column, name in stored["columns"].items())
         behaviour = f"select file_row_number as cached_row {columns} from {read_parquet(table)}"
-        first_row(con, f"select count(*) from ({behaviour})")
         con.execute(f"""
             insert into raw.cached_snapshots
             select person_key, features_at, checksum, file_row_number
@@ -77,7 +76,8 @@ def fill_cache(con: Connection, run: Run, columns: dict[str, str]) -> None:
                 where outcome is not null order by exposure_id""",
                 snapshots,
             )
-            about.write_text(json.dumps({"made_by": _maker(run), "bytes": table.stat().st_size, "columns": columns}))
+            digests = [sha256(table), sha256(snapshots)]
+            about.write_text(json.dumps({"made_by": _maker(run), "sha256": digests, "columns": columns}))
 
 
 def _maker(run: Run) -> str:

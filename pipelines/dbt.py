@@ -68,7 +68,7 @@ def _call(*request: Any) -> Any:
         worker = start_dbt()
         assert worker.stdin and worker.stdout
         try:
-            pickle.dump((Path.cwd(), *request), worker.stdin)
+            pickle.dump((Path.cwd(), dict(os.environ), *request), worker.stdin)
             worker.stdin.flush()
             answer = pickle.load(worker.stdout)
         except BaseException as error:

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import logging
 import os
 import pickle
 import queue
@@ -82,6 +83,8 @@ def _listen(requests: queue.SimpleQueue[Any]) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # On a full disk, the build's own error says enough.
+    logging.raiseExceptions = False
     # Whatever dbt prints must not get among the answers.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -93,10 +96,11 @@ def main() -> None:
     gc.freeze()
     gc.enable()
     while True:
-        folder, name, *arguments = requests.get()
+        folder, environment, name, *arguments = requests.get()
         try:
             # The caller may have moved, and removed the folder in which this process began.
             os.chdir(folder)
+            os.environ.update(environment)
             answer = globals()[name](*arguments)
         except (DbtFailed, OSError) as error:
             answer = error

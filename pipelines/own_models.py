@@ -25,6 +25,7 @@ def offer_people(con: Connection) -> None:
     columns = ["record_id as liftline_record_id"]
     for number, name, kind in con.execute("from raw.attributes order by attribute_id").fetchall():
         level = f"(select level from raw.categories where attribute_id = {number} and record_id = records.record_id)"
+        name += "_" * (name.lower() == "snapshot_id")
         columns.append(f"{level if kind == 'category' else f'attribute_{number}'} as {identifier(name)}")
     con.execute(f"create view raw.described as select {', '.join(columns)} from raw.records")
 

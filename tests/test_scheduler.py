@@ -151,7 +151,7 @@ def test_a_browser_logs_in_and_sees_the_report(airflow, tmp_path):
         browser.find_element(By.CSS_SELECTOR, "a[href*='liftline-report']").click()
         browser.switch_to.frame(browser.find_element(By.TAG_NAME, "iframe"))
         assert browser.find_element(By.CSS_SELECTOR, ".decision h2").text.startswith("Published: contact")
-        assert len(browser.find_elements(By.TAG_NAME, "svg")) == 3
+        assert "Qini curve" in browser.find_element(By.TAG_NAME, "figure").text
 
 
 def test_it_listens_on_loopback_only_and_stops_cleanly(airflow, server):
