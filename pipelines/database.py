@@ -13,6 +13,8 @@ import duckdb
 from liftline.pipelines.files import PARTIAL
 
 Connection = duckdb.DuckDBPyConnection
+QUICK_PARQUET = "format parquet, compression lz4_raw, dictionary_size_limit 1000, write_bloom_filter false"
+CELLS_PER_GROUP = 2_000_000
 
 
 @contextmanager
@@ -49,7 +51,9 @@ def read_parquet(*paths: Path) -> str:
 
 def write_parquet(con: Connection, query: str, path: Path) -> int:
     """For working files, so quick rather than small. Returns the number of rows."""
-    options = "format parquet, compression lz4_raw, dictionary_size_limit 1000, write_bloom_filter false"
+    # A reader of a few rows must unpack their whole group.
+    group = min(max(CELLS_PER_GROUP // len(con.sql(query).columns), 4096), 122_880)
+    options = f"{QUICK_PARQUET}, row_group_size {group}"
     return int(first_row(con, f"copy ({query}) to {literal(path)} ({options})")[0])
 
 

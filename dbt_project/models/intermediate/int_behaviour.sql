@@ -12,7 +12,11 @@ with aged as (
         {{ microseconds_between('event_at', 'features_at') }} as age
     from {{ ref('int_history') }}
     inner join (
-        select * from {{ ref('int_snapshots') }} anti join {{ ref('int_reused') }} using (person_key, snapshot_id)
+        -- A range of people would not reach the far side of an anti join.
+        select snapshot_id, person_key, features_at
+        from {{ ref('int_snapshots') }}
+        left join {{ ref('int_reused') }} using (person_key, snapshot_id)
+        where coalesce(cached_row, -1) < 0
     ) as snapshots using (person_key)
 ),
 
