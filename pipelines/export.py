@@ -17,6 +17,8 @@ LEADING_COLUMNS = ("person_id", "wave", "arm", "probability", "outcome")
 UNIT_NAME = "coalesce('household ' || {0}.cluster_id, 'person ' || people.person_id)"
 # Few enough for the hash tables to stay in the processor's cache.
 CELLS_AT_ONCE = 3_000_000
+# Fewer would take longer to plan for than to read.
+FEWEST_ROWS = 10_000
 
 
 def export_features(con: Connection, values: dict[str, str], has_own: bool, training: Path, audience: Path) -> None:
@@ -35,7 +37,8 @@ def export_features(con: Connection, values: dict[str, str], has_own: bool, trai
             (select coalesce(max(person_key), 0) + 1 from raw.people)""",
     )
     schema = con.sql(f"{query} limit 0").to_arrow_table().schema
-    step = max(1, people * CELLS_AT_ONCE // max((mature + listable) * len(schema), CELLS_AT_ONCE))
+    rows = max(CELLS_AT_ONCE // len(schema), FEWEST_ROWS)
+    step = max(1, people * rows // max(mature + listable, rows))
     # Only a row for training has an outcome, and only one of the audience a unit.
     files = {"outcome": (training, [*LEADING_COLUMNS, *values]), "unit": (audience, ["person_id", "unit", *values])}
     missing = mature + listable
@@ -48,9 +51,9 @@ def export_features(con: Connection, values: dict[str, str], has_own: bool, trai
         }
         for part in _ranges(con, query, range(0, people, step)):
             for marker, writer in writers.items():
-                rows = part.select(writer.schema.names).filter(pc.is_valid(part[marker]))
-                writer.write_table(rows.combine_chunks())
-                missing -= rows.num_rows
+                own_rows = part.select(writer.schema.names).filter(pc.is_valid(part[marker]))
+                writer.write_table(own_rows.combine_chunks())
+                missing -= own_rows.num_rows
         if missing:
             raise RuntimeError(f"A join dropped or doubled people: the features are {-missing:+,} rows off.")
 

@@ -12,17 +12,18 @@ MIB = 2**20
 DEFAULT_PLAN = 6 * 2**30
 LIBRARIES = 700 * MIB
 # DuckDB counts only part of what it uses.
-DATABASE_SHARE, PER_DATABASE_THREAD = 0.55, 256 * MIB
+DATABASE_SHARE, PER_DATABASE_THREAD, PER_COLUMN = 0.55, 256 * MIB, 4 * MIB
 FEATURE_SHARE = 0.5
 # Of two fits side by side.
 BYTES_PER_FITTED_ROW, BYTES_PER_FITTED_CELL = 500, 12
 BYTES_PER_ROW = 500
 
 
-def database_limits(campaign: Campaign) -> dict[str, Any]:
-    """Settings for DuckDB, which goes to disk for what does not fit."""
-    memory = int(DATABASE_SHARE * _room(campaign))
-    threads = max(1, min(os.cpu_count() or 1, memory // PER_DATABASE_THREAD))
+def database_limits(campaign: Campaign, columns: int = 0) -> dict[str, Any]:
+    """Settings for DuckDB, which goes to disk for what does not fit. A block of rows in all `columns` has to."""
+    memory, per_thread = int(DATABASE_SHARE * _room(campaign)), max(PER_DATABASE_THREAD, PER_COLUMN * columns)
+    memory = memory if campaign.memory_limit else max(memory, per_thread)
+    threads = max(1, min(os.cpu_count() or 1, memory // per_thread))
     return {"memory_limit": f"{memory // MIB}MiB", "threads": threads}
 
 

@@ -50,7 +50,8 @@ def test_cached_features_equal_fresh_ones_whatever_happened_to_old_events(logs, 
     campaign = logs_campaign(tmp_path, replace(logs, people=people, events=pd.concat([events.drop(deleted), late])))
 
     with monkeypatch.context() as patch:
-        patch.setattr(export, "CELLS_AT_ONCE", 20_000)
+        patch.setattr(export, "CELLS_AT_ONCE", 1)
+        patch.setattr(export, "FEWEST_ROWS", 500)
         cached = run_to("build", campaign)
     assert cached.record.counts["features_from_cache"] == len(training(first)) - 2 * 6 > 0
     shutil.rmtree(first.out / "cache")

@@ -8,6 +8,7 @@ from liftline.pipelines.config.sources import Audience, Exposures, People
 from liftline.pipelines.database import Connection, connect, first_row, literal
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ledger import read_ledger
+from liftline.pipelines.memory import database_limits
 from liftline.pipelines.record import ONLY_MESSAGE
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
@@ -36,6 +37,8 @@ def load_population(con: Connection, run: Run, dates_only: bool) -> list[OpenSou
     columns = {name for names in joined_names(described, lookups).values() for name in names.values()}
     reserved += [name for name in columns if is_named(name, features.exclude)]
     attributes = choose_attributes(described, lookups, features, reserved)
+    for name, value in database_limits(run.campaign, len(attributes)).items():
+        con.execute(f"set {name} = {literal(value)}")
     sensitive = add_sensitive(described, lookups, features)
     add_keys(run, lookups, described)
     add_strata(run, assignments, described)
