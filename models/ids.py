@@ -24,3 +24,8 @@ def places_in(ids: pd.Series, others: pd.Series) -> np.ndarray:
 def labels_at(labels: Sequence[str], places: np.ndarray) -> pd.Series:
     """As text, without a Python string for each row."""
     return pa.array(labels, pa.large_string()).take(places).to_pandas()
+
+
+def without_gaps(codes: np.ndarray) -> np.ndarray:
+    """Numbered from 0 again, in the same order."""
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]

@@ -77,7 +77,7 @@ class Ranking:
     def heights(self, steps: int) -> list[float]:
         """The curve's gains alone, from a share of 0."""
         rows, sums = len(self.effect), np.append(0, self._effect.cumsum())
-        return list((np.interp(np.linspace(0, rows, steps + 1), self._edges, sums[self._edges]) / rows).tolist())
+        return (np.interp(np.linspace(0, rows, steps + 1), self._edges, sums[self._edges]) / rows).tolist()
 
     def deciles(self) -> list[Decile]:
         deciles = []

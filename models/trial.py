@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from liftline.models.ids import without_gaps
+
 CONTROL = 0
 
 
@@ -54,11 +56,10 @@ class Trial:
         return len(self.arm)
 
     def take(self, rows: np.ndarray) -> Trial:
-        wave = self.wave[rows]
         return replace(
             self,
             arm=self.arm[rows],
-            wave=(np.cumsum(np.bincount(wave) > 0) - 1)[wave],
+            wave=without_gaps(self.wave[rows]),
             unit=self.unit[rows],
             probability=self.probability[rows],
             outcome=self.outcome[rows],

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 
 from liftline.models.draws import Design, design_list, design_test
 from liftline.models.effects import uplift_of
-from liftline.models.ids import labels_at
+from liftline.models.ids import labels_at, without_gaps
 from liftline.models.policy import NO_CONTACT, Options, pick
 from liftline.models.sampling import uniform_draw
 from liftline.models.segments import segments
@@ -39,11 +39,7 @@ def draw_assignments(run: Run, audience: pd.DataFrame) -> pd.DataFrame | None:
     if record.control_is_message:
         record.counts["beyond_the_limits"] = int((~kept).sum())
     place = np.searchsorted(reached, unit[kept])
-    people, predicted, unit = (
-        people[kept].reset_index(drop=True),
-        predicted[kept],
-        (np.cumsum(np.bincount(unit[kept]) > 0) - 1)[unit[kept]],
-    )
+    people, predicted, unit = people[kept].reset_index(drop=True), predicted[kept], without_gaps(unit[kept])
     message, explored, stratum = slot[place], explored[place], design.stratum[place]
     planned, chances, contacted = (
         design.planned[stratum],

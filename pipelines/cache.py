@@ -5,6 +5,7 @@ dbt's `int_reused` decides which rows still hold. The table is a second name for
 
 import hashlib
 import json
+import os
 import shutil
 from contextlib import suppress
 from importlib.metadata import version
@@ -40,7 +41,7 @@ def _offer(con: Connection, run: Run, own: Path) -> bool:
     with suppress(OSError, ValueError, KeyError, duckdb.Error):
         # Under names of its own, so that another run can replace the cache meanwhile.
         with _lock(run):
-            shutil.copytree(run.out / "cache" / "features", own, copy_function=_link)
+            shutil.copytree(run.out / "cache" / "features", own, copy_function=os.link)
         table, snapshots, about = (own / name for name in FILES)
         stored = json.loads(about.read_bytes())
         if stored["made_by"] != _maker(run) or stored["sha256"] != [sha256(table), sha256(snapshots)]:
@@ -67,7 +68,7 @@ def fill_cache(con: Connection, run: Run, columns: dict[str, str]) -> None:
         with replacing(run.out / "cache" / "features") as folder:
             folder.mkdir()
             table, snapshots, about = (folder / name for name in FILES)
-            _link(run.dir / table.name, table)
+            os.link(run.dir / table.name, table)
             write_parquet(
                 con,
                 """select person_id, features_at, coalesce(checksum, 0) as checksum
@@ -84,10 +85,6 @@ def _maker(run: Run) -> str:
     """All that the features and checksums depend on, beside the data."""
     code = [path.read_bytes() for path in sorted([*PROJECT.rglob("*.sql"), Path(__file__)])]
     return hashlib.sha256(repr([code, version("duckdb"), run.campaign.features.exclude]).encode()).hexdigest()
-
-
-def _link(source: Path | str, target: Path | str) -> None:
-    Path(target).hardlink_to(source)
 
 
 def _lock(run: Run) -> FileLock:

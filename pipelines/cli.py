@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def console() -> int:
     """`main`, in a process of its own."""
-    # Importing makes a million objects that all stay. Looking for garbage among them takes a fifth of a small run.
+    # Importing makes many objects that all stay, so looking for garbage among them is wasted time.
     gc.set_threshold(200_000, 20, 100)
     status = main()
     gc.freeze()

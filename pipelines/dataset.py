@@ -71,7 +71,7 @@ def map_features(
 ) -> np.ndarray:
     """`function` of `read_features`, without holding them all."""
     catalog = read_catalog(run) if catalog is None else catalog
-    parts = [function(as_matrix(batch, catalog)) for batch in _batches(run, places, catalog) if batch.num_rows]
+    parts = [function(as_matrix(batch, catalog)) for batch in _batches(run, places, catalog)]
     return np.concatenate(parts) if parts else function(np.zeros((0, len(catalog)), np.float32))
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from liftline.pipelines.database import Connection, first_row, identifier
 from liftline.pipelines.files import replacing
+from liftline.pipelines.frames import parquet_writer
 
 LEADING_COLUMNS = ("person_id", "wave", "arm", "probability", "outcome")
 UNIT_NAME = "coalesce('household ' || {0}.cluster_id, 'person ' || people.person_id)"
@@ -45,7 +45,7 @@ def export_features(con: Connection, values: dict[str, str], has_own: bool, trai
     with ExitStack() as stack:
         writers = {
             marker: stack.enter_context(
-                _writer(stack.enter_context(replacing(path)), schema.empty_table().select(names))
+                parquet_writer(stack.enter_context(replacing(path)), schema.empty_table().select(names).schema, "lz4")
             )
             for marker, (path, names) in files.items()
         }
@@ -56,12 +56,6 @@ def export_features(con: Connection, values: dict[str, str], has_own: bool, trai
                 missing -= own_rows.num_rows
         if missing:
             raise RuntimeError(f"A join dropped or doubled people: the features are {-missing:+,} rows off.")
-
-
-def _writer(path: Path, like: pa.Table) -> pq.ParquetWriter:
-    return pq.ParquetWriter(
-        path, like.schema, use_dictionary=["wave", "arm"], compression="lz4", write_statistics=False
-    )
 
 
 def _ranges(con: Connection, query: str, starts: range) -> Iterator[pa.Table]:

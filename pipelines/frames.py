@@ -14,11 +14,15 @@ def save_frame(frame: pd.DataFrame, path: Path, compression: str = "snappy") -> 
     frame.to_parquet(path, index=False, compression=compression, use_dictionary=REPETITIVE, write_statistics=False)
 
 
+def parquet_writer(path: Path, schema: pa.Schema, compression: str = "snappy") -> pq.ParquetWriter:
+    return pq.ParquetWriter(path, schema, compression=compression, use_dictionary=REPETITIVE, write_statistics=False)
+
+
 def copy_with(source: Path, path: Path, **labels: str) -> None:
     """Adds a column for each of `labels`, a part at a time."""
     file = pq.ParquetFile(source, pre_buffer=False)
     schema = pa.unify_schemas([file.schema_arrow, pa.schema(dict.fromkeys(labels, pa.large_string()))])
-    with pq.ParquetWriter(path, schema, use_dictionary=REPETITIVE, write_statistics=False) as writer:
+    with parquet_writer(path, schema) as writer:
         for batch in file.iter_batches(2**18):
             added = [pa.repeat(pa.scalar(label, pa.large_string()), len(batch)) for label in labels.values()]
             writer.write_batch(pa.record_batch([*batch.columns, *added], schema=schema))

@@ -1,4 +1,4 @@
-"""How a campaign's `memory_limit` is shared out. The sizes here were measured: see docs/performance.md."""
+"""How a campaign's `memory_limit` is shared out. The sizes are estimates: docs/performance.md has measured peaks."""
 
 import math
 import os
