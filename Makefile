@@ -10,7 +10,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-		--constraint constraints.txt --editable '.[celery,dev,postgres,sequence]'
+		--constraint constraints.txt --editable '.[celery,dev,postgres,sequence,spark]'
 	touch $@
 
 demo: install

@@ -13,7 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from liftline.models.apportioning import Units
 from liftline.models.draws import design_list
+from liftline.models.parts import Parts
 from liftline.models.policy import Policy
 from liftline.pipelines.run import Run
 from liftline.pipelines.runner import run_campaign
@@ -119,8 +121,9 @@ class World:
         policy = Policy(VALUE, np.array([COST]), np.zeros(1), np.array([self.budget, np.inf, np.inf]))
         believed = np.column_stack([0 * baseline if by_response else baseline, baseline + uplift])
         options = policy.options(believed, np.arange(len(uplift)))
-        design = design_list(options, policy.limits, 0.1, 0.05, np.linspace(0, 1, len(uplift), endpoint=False))
-        return float(design.chances[design.stratum, 1] @ (VALUE * uplift - COST))
+        units = Parts([Units(options, np.linspace(0, 1, len(uplift), endpoint=False))])
+        design = design_list(units, policy.limits, 0.1, 0.05)
+        return float(design.chances[design.plan.stratum.whole, 1] @ (VALUE * uplift - COST))
 
 
 def play(world: World, weeks: int = 12) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from benchmarks.coupons import write_logs
 from benchmarks.experiments import NAMES, Experiment, Scenario, simulate
 from liftline.expectations.randomisation import randomisation
 from liftline.expectations.suite import Validator
-from liftline.expectations.wave_statistics import Design, wave_statistics
+from liftline.expectations.wave_statistics import Design, wave_statistics, wave_sums
 from liftline.models.comparison import cross_validate, fold_interval
 from liftline.models.effects import average_effects, effect_scores
 from liftline.models.gate import Rehearsal, judge
@@ -66,7 +66,8 @@ def stop_reasons(experiments) -> list[str]:
         newest = (rows["wave"] == rows["wave"].max()).to_numpy()
         for name, part in {"newest": newest, "all": np.ones(len(rows), bool)}.items():
             if name == "newest" or scenario.waves > 1:
-                figures.append(wave_statistics(f"{count} {name}", rows[part], experiment.features[part], NAMES, design))
+                sums = wave_sums(rows[part], experiment.features[part], design)
+                figures.append(wave_statistics(f"{count} {name}", sums, NAMES, design))
     reasons = [""] * count
     for failure in Validator().validate(randomisation("simulated"), pd.DataFrame(figures)):
         reasons[int(failure.subject.split()[0]) - 1] += failure.sentence

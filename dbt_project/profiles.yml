@@ -13,3 +13,10 @@ liftline:
         force_compression: uncompressed
       settings:
         TimeZone: UTC
+    # Joins the Spark session of the process that calls dbt.
+    spark:
+      type: spark
+      method: session
+      host: unused
+      schema: "{{ env_var('LIFTLINE_SCHEMA', 'liftline') }}"
+      threads: 4

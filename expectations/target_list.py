@@ -1,14 +1,13 @@
 """The list's own checks, on the file as it was written."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from liftline.expectations.suite import Check, Suite
-from liftline.models.ids import is_among, places_in
 
-CHECKED = ("person_id", "arm", "uplift", "rank")
 FAULTS = {
     "missing_rows": "rows lost or added in writing",
     "repeated_people": "people listed twice",
@@ -35,29 +34,34 @@ TARGET_LIST = Suite("target_list", [_none_of(column, fault) for column, fault in
 
 
 def count_faults(
-    written: pd.DataFrame,
-    drawn: pd.DataFrame,
-    suppressed: pd.Series,
-    arms: Collection[str],
+    con: DuckDBPyConnection,
+    written: DuckDBPyRelation,
+    drawn: DuckDBPyRelation,
+    suppressed: DuckDBPyRelation,
+    arms: Sequence[str],
     limits: np.ndarray,
     spend: float,
 ) -> pd.DataFrame:
-    """`drawn` has each eligible person's person_id, reason and rank. `limits` are a `Policy`'s."""
-    people, uplift = written["person_id"], written["uplift"]
-    misplaced = written["rank"].astype("int64[pyarrow]").to_numpy() != np.arange(1, len(written) + 1)
-    usage = np.array([spend, len(written), *((written["arm"] == arm).sum() for arm in arms)])
-    place = places_in(people, drawn["person_id"])
-    times = np.bincount(place[place >= 0], minlength=len(drawn))
-    counts = {
-        "subject": "targets.csv",
-        "missing_rows": abs(len(written) - drawn["rank"].count()),
-        "repeated_people": (times - 1).clip(0).sum(),
-        "unknown_people": (place < 0).sum(),
-        "suppressed_people": is_among(people, suppressed).sum(),
-        "held_out_people": times[drawn["reason"] == "holdout"].sum(),
-        "limits_exceeded": (usage > limits * (1 + 1e-9)).sum(),
-        "untested_arms": (~written["arm"].isin(arms)).sum(),
-        "unusable_scores": (~uplift.str.fullmatch(r"-?\d+(\.\d+)?(e[+-]\d+)?")).sum(),
-        "misplaced_ranks": misplaced.sum(),
-    }
-    return pd.DataFrame([counts])
+    """`drawn` has each eligible person's person_id, reason and is_listed. `limits` are a `Policy`'s."""
+    for name, rows in (("written_rows", written), ("drawn_rows", drawn), ("suppressed_rows", suppressed)):
+        rows.create_view(name)
+    faults = con.execute(
+        r"""
+        create temp table checked as select person_id, arm,
+            try_cast(rank as bigint) is distinct from row_number() over () as is_misplaced,
+            regexp_full_match(uplift, '-?\d+(\.\d+)?(e[+-]\d+)?') is not true as is_unusable
+        from written_rows;
+        select abs(count(*) - (select count(*) from drawn_rows where is_listed)) as missing_rows,
+            count(*) - count(distinct person_id) as repeated_people,
+            count(*) filter (reason is null) as unknown_people,
+            count(*) filter (person_id in (from suppressed_rows)) as suppressed_people,
+            count(*) filter (reason = 'holdout') as held_out_people,
+            count(*) filter (list_contains(?, arm) is not true) as untested_arms,
+            count(*) filter (is_unusable) as unusable_scores,
+            count(*) filter (is_misplaced) as misplaced_ranks
+        from checked left join drawn_rows using (person_id)""",
+        [arms],
+    ).df()
+    sizes = dict(con.execute("select arm, count(*) from checked group by arm").fetchall())
+    usage = np.array([spend, sum(sizes.values()), *(sizes.get(arm, 0) for arm in arms)])
+    return faults.assign(subject="targets.csv", limits_exceeded=(usage > limits * (1 + 1e-9)).sum())

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.expectations.randomisation import FALSE_ALARM_RATE
-from liftline.models.balance import balance, logged_probability_p, planned_split_p
+from liftline.models.balance import assignment_p, assignment_sums, balance_of, balance_sums, planned_split_p
 from liftline.models.matrices import rows_at
 from liftline.models.trial import Trial
 
@@ -25,48 +25,48 @@ class Design:
     clustered: bool
 
 
-def wave_statistics(
-    subject: str, rows: pd.DataFrame, features: np.ndarray, names: Sequence[str], design: Design
-) -> dict[str, Any]:
-    """Test one wave, or several together.
+def wave_sums(rows: pd.DataFrame, features: np.ndarray, design: Design) -> dict[str, Any]:
+    """Of one wave, or several together. Those of parts that share no unit add up.
 
     `rows` has wave_number, drawn_in_wave, list_number, stratum, unit, arm, in_two_arms, probability and outcome, and
-    `features` a line for each of them whose outcome is known, or else that is `sampled`. `names` may repeat.
+    `features` a line for each of them whose outcome is known, or else that is `sampled`.
     """
     units = randomised_units(rows, design)
     drawn = units[units["probability"] < 1]
-    ratio_p, missing_p, feature_p, joint_p = 1.0, 1.0, np.ones(len(names)), 1.0
-    # A published list has its own shares, which were fixed and cannot be off.
-    own = drawn[drawn["list_number"] == 0]
-    counts = own["arm"].value_counts().sort_index()
-    if len(own) and design.split and not design.probabilities_logged:
-        ratio_p = planned_split_p(counts.to_dict(), design.split)
-    if len(drawn):
-        trial = as_trial(drawn, design)
-        if design.probabilities_logged:
-            ratio_p = logged_probability_p(trial)
-        if drawn["missing"].any():
-            missing_p = balance(trial, drawn[["missing"]].to_numpy(np.float32)).feature_p[0]
-    trial, unit_features = measured_units(rows, features, design)
-    if len(trial):
-        tested = balance(trial, unit_features)
-        feature_p, joint_p = tested.feature_p, tested.joint_p
-    if rows["list_number"].all():
-        feature_p, joint_p = LIST_ALLOWANCE * feature_p, LIST_ALLOWANCE * joint_p
+    trial, missing = as_trial(drawn, design), drawn.groupby("arm")["missing"]
+    return {
+        "units": len(units),
+        "in_two_arms": int(units["in_two_arms"].sum()),
+        "own_rows": int((rows["list_number"] == 0).sum()),
+        # A published list has its own shares, which were fixed and cannot be off.
+        "own": drawn["arm"][drawn["list_number"] == 0].value_counts().to_dict(),
+        "drawn": missing.size().to_dict(),
+        "missing": missing.sum().to_dict(),
+        "assignment": assignment_sums(trial) if design.probabilities_logged else {},
+        "missingness": balance_sums(trial, drawn[["missing"]].to_numpy(np.float32)) if drawn["missing"].any() else {},
+        "features": balance_sums(*measured_units(rows, features, design)),
+    }
 
+
+def wave_statistics(subject: str, sums: Mapping[str, Any], names: Sequence[str], design: Design) -> dict[str, Any]:
+    """`names` are those of the features, and may repeat."""
+    own, tested = sums["own"], balance_of(sums["features"], len(names))
+    planned = own and design.split and not design.probabilities_logged
+    allowance = 1 if sums["own_rows"] else LIST_ALLOWANCE
+    feature_p = allowance * tested.feature_p
     return {
         "subject": subject,
-        "in_two_arms": int(units["in_two_arms"].sum()),
-        "share_in_two_arms": float(units["in_two_arms"].mean()),
-        "ratio_p": ratio_p,
-        "shares": _percentages(counts / counts.sum()),
+        "in_two_arms": sums["in_two_arms"],
+        "share_in_two_arms": sums["in_two_arms"] / sums["units"],
+        "ratio_p": planned_split_p(own, design.split or {}) if planned else assignment_p(sums["assignment"]),
+        "shares": _percentages({arm: own[arm] / sum(own.values()) for arm in sorted(own)}),
         "planned": "the logged probability of the arm that each person got"
         if design.probabilities_logged
         else f"the planned split of {_percentages(design.split or {})}",
-        "missing_p": float(missing_p),
-        "missing": _percentages(drawn.groupby("arm")["missing"].mean()),
+        "missing_p": float(balance_of(sums["missingness"], 1).feature_p[0]),
+        "missing": _percentages({arm: sums["missing"][arm] / size for arm, size in sorted(sums["drawn"].items())}),
         "feature_p": float(feature_p.min(initial=1)),
-        "joint_p": joint_p,
+        "joint_p": allowance * tested.joint_p,
         "suspects": _suspects(feature_p, names),
     }
 
@@ -116,7 +116,7 @@ def _by_unit(rows: pd.DataFrame) -> Any:
     return rows.groupby(["wave_number", "unit"], sort=False)
 
 
-def _percentages(shares: Mapping[str, float] | pd.Series) -> str:
+def _percentages(shares: Mapping[str, float]) -> str:
     return ", ".join(f"{arm} {share:.1%}" for arm, share in shares.items())
 
 

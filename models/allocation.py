@@ -26,8 +26,7 @@ def allocate(options: Options, limits: np.ndarray, draw: np.ndarray) -> np.ndarr
     if (options.total_usage(unlimited) <= limits).all():
         return unlimited
     sample = np.random.default_rng(0).random(len(draw)) < PRICING_UNITS / len(draw)
-    part = Options(options.net[sample], options.cost[sample], options.rows[sample])
-    prices, mix = _price(part, limits * sample.mean())
+    prices, mix = _price(options.take(sample), limits * sample.mean())
     surplus, wanted, below = _surplus(options, prices), np.full(len(draw), NO_CONTACT), 0.0
     for share, each in mix:
         wanted = np.where(draw >= below, NO_CONTACT if each is None else best_arm(_surplus(options, each)), wanted)

@@ -30,12 +30,18 @@ class Options:
         rows = np.bincount(chosen + 1, self.rows, 1 + self.net.shape[1])[1:]
         return np.r_[pick(self.cost, chosen).sum(), rows.sum(), rows]
 
-    def only(self, arm: int | None) -> "Options":
-        """For a message proven to pay on average: it may go to anybody, the most promising first."""
+    def take(self, units: np.ndarray) -> "Options":
+        return Options(self.net[units], self.cost[units], self.rows[units])
+
+    def only(self, arm: int | None, extremes: np.ndarray | None = None) -> "Options":
+        """For a message proven to pay on average: it may go to anybody, the most promising first.
+
+        Where these are only some of the units, `extremes` has rows with the least and the most `net` of all.
+        """
         if arm is None:
             return self
-        own, net = self.net[:, arm], np.full(self.net.shape, -1.0)
-        net[:, arm] = own - min(own.min(), 0) + 1e-6 * (np.abs(own).max() or 1)
+        span, net = (self.net if extremes is None else extremes)[:, arm], np.full(self.net.shape, -1.0)
+        net[:, arm] = self.net[:, arm] - min(span.min(), 0) + 1e-6 * (np.abs(span).max() or 1)
         return replace(self, net=net)
 
 

@@ -51,10 +51,14 @@ def downsample_control(arm: np.ndarray, draw: np.ndarray, ratio: float) -> np.nd
 
 def thin_to(most: int, arm: np.ndarray, draw: np.ndarray) -> np.ndarray:
     """Keep about `most` rows. The largest arms lose theirs first, so a small one stays whole."""
-    sizes = np.bincount(arm)
+    return draw < even_rates(most, np.bincount(arm))[arm]
+
+
+def even_rates(most: float, sizes: np.ndarray) -> np.ndarray:
+    """The share of each arm to keep, for `most` rows that are split as evenly as the arms' sizes allow."""
     rising = np.sort(sizes)
     each = ((most - (rising.cumsum() - rising)) / np.arange(len(sizes), 0, -1)).max()
-    return draw < (each / sizes.clip(1))[arm]
+    return (each / sizes.clip(1)).clip(max=1)
 
 
 def blocked_arms(stratum: np.ndarray, order: np.ndarray, offset: np.ndarray, shares: np.ndarray) -> np.ndarray:

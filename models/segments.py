@@ -12,10 +12,10 @@ SLEEPING_DOG = "sleeping dog"
 MATERIAL_SHARE = 0.1
 
 
-def segments(predicted: np.ndarray, sign: int, binary: bool) -> pd.Series:
-    """By each person's best message. Those whom it does not move are split at the average baseline."""
+def segments(predicted: np.ndarray, mean_baseline: float, sign: int, binary: bool) -> pd.Series:
+    """By each person's best message. Those whom it does not move are split at the audience's mean baseline."""
     gain, baseline = (sign * uplift_of(predicted)).max(axis=1), predicted[:, CONTROL]
-    rate = abs(baseline.mean())
+    rate = abs(mean_baseline)
     material = MATERIAL_SHARE * (min(rate, 1 - rate) if binary else rate)
-    kinds = [gain > material, gain < -material, sign * baseline > sign * baseline.mean()]
+    kinds = [gain > material, gain < -material, sign * baseline > sign * mean_baseline]
     return labels_at(["persuadable", SLEEPING_DOG, "sure thing", "lost cause"], np.select(kinds, [0, 1, 2], 3))

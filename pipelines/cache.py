@@ -21,15 +21,21 @@ from liftline.pipelines.history import is_backfill, live_record
 from liftline.pipelines.run import Run
 
 FILES = ("training.parquet", "snapshots.parquet", "about.json")
-NOTHING = """
-    create or replace table raw.cached_snapshots (
-        person_key integer, features_at timestamp, cached_checksum bigint, cached_row bigint);
-    create or replace table raw.cached_behaviour (cached_row bigint)"""
+NO_CACHE = {
+    "cached_snapshots": {
+        "person_key": "integer",
+        "features_at": "timestamp",
+        "cached_checksum": "bigint",
+        "cached_row": "bigint",
+    },
+    "cached_behaviour": {"cached_row": "bigint"},
+}
 
 
 def offer_cache(con: Connection, run: Run) -> None:
     """As raw.cached_snapshots and raw.cached_behaviour. A cache that cannot be used is like none."""
-    con.execute(NOTHING)
+    for table, columns in NO_CACHE.items():
+        con.execute(f"create table raw.{table} ({', '.join(map(' '.join, columns.items()))})")
     own = run.work / "cached"
     remove(own)
     if not _offer(con, run, own):

@@ -8,17 +8,18 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from liftline.pipelines.database import connect, identifier, literal
+from liftline.pipelines.database import Connection, connect, file_literal, first_row, identifier, literal
 
 # What a spreadsheet would run. Phone numbers and ids such as -Mx3_a also start with a sign, but
 # can call nothing, and must reach the CRM unchanged.
 FORMULA_STARTS = ("=", "@", "+", "-")
+QUOTE = "'"
 HARMLESS = r"[+-]([\w.@-]*|[\d ().-]*)"
 
 
 def as_text(cells: pd.Series) -> pd.Series:
     suspect = cells.str.startswith(FORMULA_STARTS)
-    return cells.mask(suspect & ~cells.str.fullmatch(HARMLESS), "'" + cells) if suspect.any() else cells
+    return cells.mask(suspect & ~cells.str.fullmatch(HARMLESS), QUOTE + cells) if suspect.any() else cells
 
 
 def read_cells(path: Path, columns: Sequence[str] = ()) -> pd.DataFrame:
@@ -27,14 +28,35 @@ def read_cells(path: Path, columns: Sequence[str] = ()) -> pd.DataFrame:
     return csv.read_csv(path, None, csv.ParseOptions(newlines_in_values=True), text).to_pandas()
 
 
+def text_cell(value: str) -> str:
+    """`as_text`, in SQL."""
+    suspect = f"left({value}, 1) in ({', '.join(map(literal, FORMULA_STARTS))})"
+    quoted = f"{literal(QUOTE)} || {value}"
+    return f"case when {suspect} and not regexp_full_match({value}, {literal(HARMLESS)}) then {quoted} else {value} end"
+
+
+def cells_in(path: Path) -> str:
+    """`read_cells`, in SQL."""
+    with path.open(encoding="utf-8") as file:
+        columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in file.readline().strip().split(","))
+    dialect = "header = true, auto_detect = false, delim = ',', quote = '\"', escape = '\"', hive_partitioning = false"
+    return f"read_csv({file_literal(path)}, columns = {{{columns}}}, {dialect})"
+
+
 def write_cells(frame: pd.DataFrame, path: Path) -> None:
-    text = {name: as_text(frame[name]) for name in frame.select_dtypes("str")}
-    shown = {name: f"printf('%.6g', {identifier(name)})" for name in frame.select_dtypes("float")}
-    shown |= {name: f"nullif({identifier(name)}, '')" for name in text}
-    columns = ", ".join(f"{shown.get(name, identifier(name))} as {identifier(name)}" for name in frame)
     with connect(memory_limit="1GiB", threads=2) as con:
-        con.register("cells", pa.Table.from_pandas(frame.assign(**text), preserve_index=False))
-        con.execute(f"copy (select {columns} from cells) to {literal(path)} (format csv, compression none)")
+        con.register("cells", pa.Table.from_pandas(frame, preserve_index=False))
+        copy_cells(con, "from cells", path)
+
+
+def copy_cells(con: Connection, query: str, path: Path) -> int:
+    """Returns the number of rows."""
+    result, shown = con.sql(query), []
+    for name, type in zip(map(identifier, result.columns), map(str, result.types), strict=True):
+        forms = {"VARCHAR": f"nullif({text_cell(name)}, '')", "DOUBLE": f"printf('%.6g', {name})"}
+        shown.append(f"{forms.get(type, name)} as {name}")
+    copy = f"copy (select {', '.join(shown)} from ({query})) to {literal(path)} (format csv, compression none)"
+    return int(first_row(con, copy)[0])
 
 
 def file_stems(labels: list[str]) -> dict[str, str]:

@@ -1,10 +1,14 @@
-"""DuckDB connections, and quoting for the little SQL that Python writes."""
+"""DuckDB connections, and quoting for the SQL that Python writes.
+
+`pipelines.spark` has its own version of each function that dispatches on the connection.
+"""
 
 import glob
 import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +50,33 @@ def file_literal(path: Path) -> str:
 
 
 def read_parquet(*paths: Path) -> str:
-    return f"read_parquet([{', '.join(map(file_literal, paths))}], hive_partitioning = false)"
+    """Each is a file, or a folder of them as Spark writes it."""
+    patterns = (literal(glob.escape(str(path)) + "/[!.]*.parquet" * path.is_dir()) for path in paths)
+    return f"read_parquet([{', '.join(patterns)}], hive_partitioning = false)"
 
 
+@singledispatch
+def on_driver(con: Connection) -> Connection:
+    """The connection for work that stays in this process."""
+    return con
+
+
+@singledispatch
+def create_numbered(con: Connection, table: str, number: str, query: str, order: str) -> None:
+    """The rows of `query`, after a column that counts them from 1 in the `order` of another."""
+    con.execute(
+        f"create table {table} as select (row_number() over (order by {order}))::int as {number}, * from ({query})"
+    )
+
+
+@singledispatch
+def write_in_parts(con: Connection, query: str, folder: Path, parts: int, unit: str = "unit") -> list[Path]:
+    """The place of each part, which holds all the rows of its units. An empty one need not exist."""
+    write_parquet(con, query, folder)
+    return [folder]
+
+
+@singledispatch
 def write_parquet(con: Connection, query: str, path: Path) -> int:
     """For working files, so quick rather than small. Returns the number of rows."""
     # A reader of a few rows must unpack their whole group.
@@ -63,4 +91,6 @@ def first_row(con: Connection, query: str) -> tuple[Any, ...]:
 
 def scratch_file(con: Connection, suffix: str) -> Path:
     """A new name in a folder that is deleted when the connection closes."""
-    return Path(first_row(con, "select current_setting('temp_directory')")[0]) / (secrets.token_hex(8) + suffix)
+    return Path(first_row(on_driver(con), "select current_setting('temp_directory')")[0]) / (
+        secrets.token_hex(8) + suffix
+    )

@@ -60,7 +60,7 @@ def read_features(run: Run, places: pd.Series, catalog: list[Feature] | None = N
     """The features of those rows of training.parquet, in rising order. A row's place is its `training_row`."""
     catalog = read_catalog(run) if catalog is None else catalog
     matrix, filled = np.zeros((len(places), len(catalog)), np.float32, order="F"), 0
-    for batch in _batches(run, places, catalog):
+    for batch in feature_batches(run, places, catalog):
         _fill(matrix[filled : filled + batch.num_rows], batch, catalog)
         filled += batch.num_rows
     return matrix
@@ -71,7 +71,7 @@ def map_features(
 ) -> np.ndarray:
     """`function` of `read_features`, without holding them all."""
     catalog = read_catalog(run) if catalog is None else catalog
-    parts = [function(as_matrix(batch, catalog)) for batch in _batches(run, places, catalog)]
+    parts = [function(as_matrix(batch, catalog)) for batch in feature_batches(run, places, catalog)]
     return np.concatenate(parts) if parts else function(np.zeros((0, len(catalog)), np.float32))
 
 
@@ -79,8 +79,8 @@ def batch_rows(catalog: list[Feature]) -> int:
     return BATCH_CELLS // max(len(catalog), 50)
 
 
-def _batches(run: Run, places: pd.Series, catalog: list[Feature]) -> Iterator[pa.Table]:
-    file, wanted, start = pq.ParquetFile(run.dir / "training.parquet"), np.asarray(places), 0
+def feature_batches(run: Run, places: pd.Series, catalog: list[Feature]) -> Iterator[pa.Table]:
+    file, wanted, start = pq.ParquetFile(run.training), np.asarray(places), 0
     assert (np.diff(wanted) > 0).all()
     present = set(file.schema_arrow.names)
     columns = ["outcome", *(feature.name for feature in catalog if feature.name in present)]

@@ -25,10 +25,28 @@ def run(command: list[str], warehouse: Path, logs: Path, limits: dict[str, Any],
     os.environ["LIFTLINE_WAREHOUSE"] = str(warehouse)
     os.environ |= {f"LIFTLINE_{name.upper()}": str(value) for name, value in limits.items()}
     try:
-        results = _invoke([*command, "--log-path", str(logs), "--log-level-file", "info"], project, _manifest(project))
+        results = _invoke([*command, *_logged_in(logs)], project, _manifest(project))
     finally:
         # One connection serves all models, and would keep the file locked.
         DuckDBConnectionManager.close_all_connections()
+    return _compiled(results)
+
+
+def run_on_spark(command: list[str], logs: Path, environment: dict[str, str], project: Path) -> dict[str, str]:
+    """In the caller's own process, which has the Spark session."""
+    os.environ.update(environment)
+    try:
+        return _compiled(_invoke([*command, *_logged_in(logs)], project, None, "spark"))
+    finally:
+        for name in environment:
+            del os.environ[name]
+
+
+def _logged_in(logs: Path) -> list[str]:
+    return ["--log-path", str(logs), "--log-level-file", "info"]
+
+
+def _compiled(results: Any) -> dict[str, str]:
     return {each.node.unique_id: getattr(each.node, "compiled_code", "") for each in results}
 
 
@@ -54,14 +72,14 @@ def _manifest(project: Path) -> Any:
     return _invoke(["parse", "--log-level-file", "none"], project, None)
 
 
-def _invoke(command: list[str], project: Path, manifest: Any) -> Any:
+def _invoke(command: list[str], project: Path, manifest: Any, target: str = "duckdb") -> Any:
     from dbt.cli.main import dbtRunner
 
     # The installed project may be read-only, so dbt must write elsewhere.
     with tempfile.TemporaryDirectory() as scratch:
         folders = ["--project-dir", str(project), "--profiles-dir", str(PROJECT), "--target-path", scratch]
         logs = [] if "--log-path" in command else ["--log-path", scratch]
-        outcome = dbtRunner(manifest).invoke([*command, *folders, *QUIET, *logs, "--target", "duckdb"])
+        outcome = dbtRunner(manifest).invoke([*command, *folders, *QUIET, *logs, "--target", target])
     if isinstance(outcome.exception, OSError):
         raise outcome.exception
     if outcome.exception:

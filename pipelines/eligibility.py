@@ -1,57 +1,100 @@
 """Who may be contacted at all."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
 from liftline.models.ids import is_among
-from liftline.pipelines.database import Connection, connect, literal, read_parquet
+from liftline.models.parts import Parts
+from liftline.pipelines.database import Connection, literal, read_parquet, scratch_file, write_in_parts
 from liftline.pipelines.dataset import read_frame
-from liftline.pipelines.opt_outs import read_opt_outs, suppressed_among
+from liftline.pipelines.engine import connect_engine, list_parts, parts_of
+from liftline.pipelines.opt_outs import load_opt_outs, opted_out
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.times import timestamp
 
+STEPS = ("suppressed", "at_frequency_cap", "without_overlap", "eligible")
 
-def screened_audience(run: Run) -> pd.DataFrame:
-    """person_id, unit, suppressed and eligible, in the order of the scores. Counts each step in the record."""
-    audience = pq.ParquetFile(run.work / "audience.parquet").read(["person_id", "unit"]).to_pandas()
-    suppressed = suppressed_rows(run, audience)
+
+def count_eligible(run: Run) -> int:
+    with screened_audience(run):
+        return run.record.counts["eligible"]
+
+
+@contextmanager
+def screened_audience(run: Run) -> Iterator[Parts[pd.DataFrame]]:
+    """person_id, unit and a flag for each step, in the order of the scores. Counts each step in the record."""
     assert run.record.as_of
-    with connect() as con:
+    parts = list_parts(run, "audience")
+    with connect_engine(run) as con:
+        people = read_parquet(*(part.work / "audience.parquet" for part in parts))
         sends = f"(from {read_parquet(run.work / 'raw' / 'exposures.parquet')} where list_number is null)"
-        capped = at_frequency_cap(run, audience, con, sends, run.record.as_of) & ~suppressed
-    eligible = ~suppressed & ~capped
-    steps = {"suppressed": suppressed, "at_frequency_cap": capped}
+        # A part with nobody in it has no folder, but has a number.
+        numbers = [int(part.part.name or 0) for part in parts]
+        barred = write_barred(
+            con, run, people, sends, run.record.as_of, run.details("parts") if run.campaign.on_spark else 1
+        )
+        audience = (
+            parts_of(run, "audience").beside([barred[number] for number in numbers]).then(lambda part: _screen(*part))
+        )
+        run.record.counts |= audience.total(
+            lambda rows: {"audience": len(rows)} | {step: int(rows[step].sum()) for step in STEPS if step in rows}
+        )
+        # Handed over, so that the caller can free it.
+        handed = [audience]
+        del audience
+        yield handed.pop()
+
+
+def write_barred(con: Connection, run: Run, people: str, sends: str, at: datetime, parts: int) -> list[Path]:
+    """Those of the table `people` who opted out or are at the frequency cap, in files for `with_bars`.
+
+    The cap goes by the `sends` in the log, so a list that was never sent uses up nobody's contacts.
+    """
+    found = []
+    if opt_outs := load_opt_outs(con, run):
+        found.append(f"select person_id, true as opted_out from ({opted_out(people, opt_outs)})")
+    if cap := run.record.policy.frequency_cap:
+        found.append(f"""
+            select person_id, false as opted_out from {sends}
+            where lower(arm) is distinct from lower({literal(run.record.unsent_arm)})
+                and exposed_at >= {timestamp(at - timedelta(days=cap.days))}
+            group by person_id having count(distinct (exposed_at, lower(arm))) >= {cap.contacts}""")
+    if not found:
+        return [scratch_file(con, "")] * parts
+    query = f"select person_id, unit, opted_out from ({' union all '.join(found)}) join {people} using (person_id)"
+    return write_in_parts(con, query, scratch_file(con, ""), parts)
+
+
+def with_bars(run: Run, people: pd.DataFrame, barred: Path) -> pd.DataFrame:
+    """With the flags `suppressed` and `at_frequency_cap`, of which nobody has both."""
+    if not barred.exists():
+        return people.assign(suppressed=False, at_frequency_cap=False)
+    rows = pq.read_table(barred, columns=["person_id", "opted_out"], partitioning=None).to_pandas()
+    suppressed, either = (
+        _with_housemates(run, people, is_among(people["person_id"], ids))
+        for ids in (rows["person_id"][rows["opted_out"]], rows["person_id"])
+    )
+    return people.assign(suppressed=suppressed, at_frequency_cap=either & ~suppressed)
+
+
+def _screen(run: Run, barred: Path) -> pd.DataFrame:
+    people = with_bars(
+        run, pq.ParquetFile(run.work / "audience.parquet").read(["person_id", "unit"]).to_pandas(), barred
+    )
+    eligible = ~people["suppressed"] & ~people["at_frequency_cap"]
     if (run.work / "overlap.parquet").exists():
         # The log says nothing of people like those who were never, or always, contacted.
-        steps["without_overlap"] = eligible & _with_housemates(
-            run, audience, ~read_frame(run, "overlap")["overlaps"].to_numpy()
-        )
-        eligible = eligible & ~steps["without_overlap"]
-    steps["eligible"] = eligible
-    run.record.counts |= {"audience": len(audience)} | {step: int(rows.sum()) for step, rows in steps.items()}
-    return audience.assign(suppressed=suppressed, eligible=eligible)
-
-
-def suppressed_rows(run: Run, people: pd.DataFrame) -> np.ndarray:
-    opted_out = suppressed_among(people["person_id"], read_opt_outs(run))
-    return _with_housemates(run, people, is_among(people["person_id"], opted_out))
+        unlike = _with_housemates(run, people, ~read_frame(run, "overlap")["overlaps"].to_numpy())
+        people["without_overlap"], eligible = eligible & unlike, eligible & ~unlike
+    return people.assign(eligible=eligible)
 
 
 def _with_housemates(run: Run, people: pd.DataFrame, barred: np.ndarray) -> np.ndarray:
     """What goes to a household reaches everybody in it."""
     return is_among(people["unit"], people["unit"][barred]) if run.record.policy.unit == "household" else barred
-
-
-def at_frequency_cap(run: Run, people: pd.DataFrame, con: Connection, sends: str, at: datetime) -> np.ndarray:
-    """By the `sends` in the log, so a list that was never sent uses up nobody's contacts."""
-    if not (cap := run.record.policy.frequency_cap):
-        return np.zeros(len(people), bool)
-    capped = con.execute(f"""
-        select person_id from {sends}
-        where lower(arm) is distinct from lower({literal(run.record.unsent_arm)})
-            and exposed_at >= {timestamp(at - timedelta(days=cap.days))}
-        group by person_id having count(distinct (exposed_at, lower(arm))) >= {cap.contacts}""").df()
-    return _with_housemates(run, people, is_among(people["person_id"], capped["person_id"].astype(str)))

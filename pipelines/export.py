@@ -23,19 +23,8 @@ FEWEST_ROWS = 10_000
 
 def export_features(con: Connection, values: dict[str, str], has_own: bool, training: Path, audience: Path) -> None:
     """`values` has the SQL of each feature, by its name."""
-    labels = ", ".join(f"experiment.{column}" for column in LEADING_COLUMNS[1:])
-    own = "left join raw.own on own.person_key = features.person_key and own.snapshot_id = features.snapshot_id"
-    query = f"""
-        select people.person_id, {labels}, case when is_audience then {UNIT_NAME.format("features")} end as unit
-            {"".join(f", {value} as {identifier(name)}" for name, value in values.items())}
-        from features join raw.people on people.person_key = features.person_key
-        left join experiment on experiment.person_key = features.person_key and exposure_id = snapshot_id
-        {own if has_own else ""}"""
-    mature, listable, people = first_row(
-        con,
-        """select (select count(outcome) from experiment), (select count(*) from int_snapshots where is_audience),
-            (select coalesce(max(person_key), 0) + 1 from raw.people)""",
-    )
+    query = features_query({identifier(name): value for name, value in values.items()}, has_own)
+    mature, listable, people = expected_rows(con)
     schema = con.sql(f"{query} limit 0").to_arrow_table().schema
     rows = max(CELLS_AT_ONCE // len(schema), FEWEST_ROWS)
     step = max(1, people * rows // max(mature + listable, rows))
@@ -54,8 +43,33 @@ def export_features(con: Connection, values: dict[str, str], has_own: bool, trai
                 own_rows = part.select(writer.schema.names).filter(pc.is_valid(part[marker]))
                 writer.write_table(own_rows.combine_chunks())
                 missing -= own_rows.num_rows
-        if missing:
-            raise RuntimeError(f"A join dropped or doubled people: the features are {-missing:+,} rows off.")
+        refuse_if_off(missing)
+
+
+def features_query(columns: dict[str, str], has_own: bool) -> str:
+    """A row per snapshot. `columns` has the SQL of each further column, by the SQL of its name."""
+    labels = ", ".join(f"experiment.{column}" for column in LEADING_COLUMNS[1:])
+    own = "left join raw.own on own.person_key = features.person_key and own.snapshot_id = features.snapshot_id"
+    return f"""
+        select people.person_id, {labels}, case when is_audience then {UNIT_NAME.format("features")} end as unit
+            {"".join(f", {value} as {name}" for name, value in columns.items())}
+        from features join raw.people on people.person_key = features.person_key
+        left join experiment on experiment.person_key = features.person_key and exposure_id = snapshot_id
+        {own if has_own else ""}"""
+
+
+def expected_rows(con: Connection) -> tuple[int, ...]:
+    """For training, of the audience, and of keys."""
+    return first_row(
+        con,
+        """select (select count(outcome) from experiment), (select count(*) from int_snapshots where is_audience),
+            (select coalesce(max(person_key), 0) + 1 from raw.people)""",
+    )
+
+
+def refuse_if_off(missing: int) -> None:
+    if missing:
+        raise RuntimeError(f"A join dropped or doubled people: the features are {-missing:+,} rows off.")
 
 
 def _ranges(con: Connection, query: str, starts: range) -> Iterator[pa.Table]:

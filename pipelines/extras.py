@@ -1,5 +1,7 @@
 """Refuses early when an optional extra is needed and missing."""
 
+import os
+import shutil
 from importlib.util import find_spec
 
 from liftline.pipelines.errors import InputError
@@ -15,3 +17,10 @@ def require_sequence_extra() -> None:
 def require_postgres_extra() -> None:
     if not find_spec("adbc_driver_postgresql"):
         raise InputError('Reading from PostgreSQL needs an extra. Install it with: pip install ".[postgres]"')
+
+
+def require_spark_extra() -> None:
+    if not all(map(find_spec, ("pyspark", "sqlglot", "dbt.adapters.spark"))):
+        raise InputError('engine: spark needs an extra. Install it with: pip install ".[spark]"')
+    if not os.environ.get("JAVA_HOME") and not shutil.which("java"):
+        raise InputError("engine: spark needs Java 17 or 21. Install it, or set JAVA_HOME.")

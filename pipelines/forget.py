@@ -55,7 +55,7 @@ def forget(out: Path, ids: Iterable[str]) -> Erasure:
 def _from_run(erasure: Erasure, folder: Path) -> None:
     for each in (folder, folder / "work"):
         remove_partial(each)
-    held = [_held(erasure, path) for path in folder.glob("work/**/*.parquet")]
+    held = [_held(erasure, path) for path in folder.glob("work/**/*.parquet") if path.is_file()]
     # Working files refer to each other by row, and a database keeps deleted rows in its free pages.
     if _delete_if_it_holds_rows(erasure, folder / "model") or any(held):
         for name in ("warehouse", "logs", "work"):

@@ -30,11 +30,10 @@ def find_forgotten(con: Connection, out: Path, table: str) -> int:
     stored = _read(out)
     con.execute("create or replace temp table forgotten (person_id text)")
     if stored["hashes"]:
-        con.execute(
-            f"""insert into forgotten from (select distinct person_id from {table})
-            where sha256({literal(stored["salt"])} || person_id) in (select unnest(?))""",
-            [stored["hashes"]],
-        )
+        con.execute("create or replace temp table hashes as select unnest(?) as digest", [stored["hashes"]])
+        con.execute(f"""
+            insert into forgotten select distinct person_id from {table}
+            semi join hashes on sha256({literal(stored["salt"])} || person_id) = digest""")
     return int(first_row(con, "select count(*) from forgotten")[0])
 
 
@@ -43,7 +42,7 @@ def leave_out_forgotten(con: Connection, run: Run) -> None:
     run.record.counts["forgotten"] = find_forgotten(con, run.out, "everybody")
     con.execute("""
         create table forgotten_keys as select person_key from everybody semi join forgotten using (person_id);
-        create view people as from everybody where person_key not in (from forgotten_keys)""")
+        create view people as from everybody anti join forgotten_keys using (person_key)""")
 
 
 def _read(out: Path) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def stored_model(out: Path, name: str) -> tuple[Learner, list[Feature]]:
 
 
 def fold_models(run: Run) -> list[Learner]:
-    return [load_learner(folder) for folder in sorted((run.work / "models").glob("without_fold_*"))]
+    return [load_learner(folder) for folder in sorted((run.dir / "work" / "models").glob("without_fold_*"))]
 
 
 def predict_by_fold(run: Run, models: list[Learner], units: pd.Series, features: np.ndarray) -> np.ndarray:

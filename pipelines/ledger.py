@@ -8,12 +8,12 @@ from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from liftline.pipelines.engine import off_the_driver
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import PARTIAL, remove, remove_partial, replacing, sha256, write_text
-from liftline.pipelines.frames import copy_with
+from liftline.pipelines.frames import copy_with, load_frame
 from liftline.pipelines.history import live_record
 from liftline.pipelines.run import ASSIGNMENTS, Run
 
@@ -62,7 +62,7 @@ def earlier_entries(run: Run) -> list[Entry]:
 
 
 def read_assignments(folder: Path) -> pd.DataFrame:
-    return pq.ParquetFile(folder / ASSIGNMENTS).read().to_pandas()
+    return load_frame(folder / ASSIGNMENTS)
 
 
 def add_pending(run: Run, name: str) -> None:
@@ -81,7 +81,8 @@ def add_pending(run: Run, name: str) -> None:
     with replacing(ledger_folder(run.out) / name) as folder:
         write_text(folder / PENDING, "")
         write_text(folder / "entry.json", entry.model_dump_json(indent=2))
-        copy_with(run.dir / ASSIGNMENTS, folder / ASSIGNMENTS, wave=entry.wave, model=entry.model)
+        labels = {"wave": entry.wave, "model": entry.model}
+        off_the_driver(run, lambda: copy_with(run.dir / ASSIGNMENTS, folder / ASSIGNMENTS, **labels))
     record.ledger_entry = name
 
 

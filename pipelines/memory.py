@@ -35,7 +35,7 @@ def most_feature_rows(campaign: Campaign, features: int) -> int:
 def refuse_if_too_many(campaign: Campaign, rows: int, what: str, features: int = 0) -> None:
     """For rows that must all be in memory, with that many `features` each."""
     needed = LIBRARIES + rows * (BYTES_PER_ROW + BYTES_PER_FITTED_CELL * features)
-    if campaign.memory_limit and needed > campaign.memory_limit:
+    if campaign.memory_limit and not campaign.on_spark and needed > campaign.memory_limit:
         raise InputError(
             f"{rows:,} {what} do not fit in the memory_limit of {campaign.memory_limit.human_readable()}. Raise it to "
             f"{math.ceil(needed / 2**30)}GiB, or give fewer."

@@ -3,40 +3,42 @@
 They may read only the models in dbt_project/offered, which hold nothing from after a snapshot.
 """
 
-import json
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from liftline.pipelines.database import Connection, connect, first_row, identifier, literal
-from liftline.pipelines.dbt import PROJECT, DbtFailed, list_models, run_dbt
+from liftline.pipelines.database import Connection, first_row, identifier
+from liftline.pipelines.dbt import PROJECT, DbtFailed, list_models
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.memory import database_limits
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.casts import finite, is_numeric
 from liftline.pipelines.sources.opening import Column, find_files
+from liftline.pipelines.warehouse import Warehouse
 from liftline.pipelines.wording import listing
 
 OFFERED = sorted(path.stem for path in (PROJECT / "offered").glob("*.sql"))
 
 
-def offer_people(con: Connection) -> None:
+def _offer_people(con: Connection) -> None:
     columns = ["record_id as liftline_record_id"]
     for number, name, kind in con.execute("from raw.attributes order by attribute_id").fetchall():
-        level = f"(select level from raw.categories where attribute_id = {number} and record_id = records.record_id)"
+        level = (
+            f"(select max(level) from raw.categories where attribute_id = {number} and record_id = records.record_id)"
+        )
         name += "_" * (name.lower() == "snapshot_id")
         columns.append(f"{level if kind == 'category' else f'attribute_{number}'} as {identifier(name)}")
     con.execute(f"create view raw.described as select {', '.join(columns)} from raw.records")
 
 
-def build_own_models(run: Run, warehouse: Path) -> list[str]:
+def build_own_models(run: Run, warehouse: Warehouse) -> list[str]:
     """Returns the tables of those that hold features: the models that no other builds on."""
     files = {
         path for pattern in run.campaign.features.models for path in find_files(run.home, pattern, "features.models")
     }
     if len({path.name for path in files}) < len(files):
         raise InputError("Two files of features.models have one name, and so would two dbt models. Rename one.")
+    with warehouse.connect() as con:
+        _offer_people(con)
     with tempfile.TemporaryDirectory() as scratch:
         project = shutil.copytree(PROJECT, Path(scratch, "project"), copy_function=shutil.copyfile)
         (project / "models").chmod(0o700)
@@ -53,14 +55,14 @@ def build_own_models(run: Run, warehouse: Path) -> list[str]:
                 if model.is_elsewhere or (model in final and model.is_ephemeral):
                     raise InputError(f"The model '{model.name}' must be a table or view in the default schema.")
             command = ["build", "--select", "path:models/offered", "path:models/own"]
-            compiled = run_dbt(command, warehouse, run.dir / "logs", database_limits(run.campaign), project)
+            compiled = warehouse.dbt(command, project)
         except DbtFailed as error:
             raise InputError(f"A model of features.models failed. Correct it: {error}") from error
     if not models:
         raise InputError("features.models names no .sql file. Name the files, or a pattern such as features/*.sql.")
     allowed = {*OFFERED, *(model.table.lower() for model in models.values())}
     for key in compiled.keys() & models.keys():
-        _refuse_reading(_tables_in(compiled[key]) - allowed)
+        _refuse_reading(warehouse.tables_in(compiled[key]) - allowed)
     return sorted(model.table for model in final)
 
 
@@ -70,22 +72,6 @@ def _refuse_reading(tables: set[str]) -> None:
             f"features.models reads {listing(sorted(tables))}, which may hold what happened after an exposure. "
             f"Refer to {listing(OFFERED)}."
         )
-
-
-def _tables_in(sql: str) -> set[str]:
-    """Also those that are named outright, which dbt does not see."""
-    tables: set[str] = set()
-    own_names: set[str] = set()
-
-    def note(node: dict[str, Any]) -> dict[str, Any]:
-        if node.get("type") == "BASE_TABLE":
-            tables.add(f"{'raw.' * (node['schema_name'].lower() == 'raw')}{node['table_name'].lower()}")
-        own_names.update(entry["key"].lower() for entry in node.get("cte_map", {}).get("map", ()))
-        return node
-
-    with connect() as con:
-        json.loads(first_row(con, f"select json_serialize_sql({literal(sql)})")[0], object_hook=note)
-    return tables - own_names
 
 
 def gather_own_columns(con: Connection, tables: list[str]) -> list[tuple[str, str]]:

@@ -1,20 +1,28 @@
 """Makes an earlier list the latest again, less anyone suppressed since."""
 
+import math
 import shutil
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
 
 from liftline.pipelines.clock import parse_moment
 from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.config.policy import Policy
+from liftline.pipelines.database import read_parquet, scratch_file, write_in_parts
 from liftline.pipelines.delivery import deliver
-from liftline.pipelines.eligibility import at_frequency_cap, suppressed_rows
+from liftline.pipelines.delivery.staging import stage
+from liftline.pipelines.eligibility import with_bars, write_barred
+from liftline.pipelines.engine import connect_engine, engine_running, spread
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import remove
 from liftline.pipelines.latest import locked_latest, make_latest
-from liftline.pipelines.ledger import ledger_folder, read_assignments
+from liftline.pipelines.ledger import ledger_folder
 from liftline.pipelines.record import SCHEMA_VERSION, RunRecord
-from liftline.pipelines.run import Run, campaign_folder, new_run_id, read_record
+from liftline.pipelines.run import ASSIGNMENTS, Run, campaign_folder, new_run_id, read_record
 from liftline.pipelines.runner import finish
 from liftline.pipelines.sources.population import current_sends
 
@@ -23,7 +31,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
     """The rollback is a run of its own, so the history shows it and the earlier list stays as it was."""
     campaign = load_campaign(campaign_file)
     out = campaign_folder(campaign_file, campaign)
-    with locked_latest(out) as live:
+    with locked_latest(out) as live, ExitStack() as stack:
         source = _earlier_list(out, live, run_id)
         earlier, folder = read_record(source), out / "runs" / new_run_id()
         record = earlier.model_copy(
@@ -41,24 +49,14 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
         if valid_until:
             record.valid_until = parse_moment(valid_until, campaign.timezone, "--valid-until")
         run = Run(folder, campaign, record)
-        drawn = read_assignments(ledger_folder(out) / str(earlier.ledger_entry)).drop(columns=["wave", "model"])
-        suppressed = suppressed_rows(run, drawn)
-        record.policy, barred = _with_todays_limits(earlier, campaign.policy), suppressed
-        if campaign.policy.frequency_cap:
-            with current_sends(run) as con:
-                barred = barred | at_frequency_cap(run, drawn, con, "given_exposures", record.started_at)
-        kept = drawn[~barred].assign(rank=lambda rows: rows["rank"].rank().astype("Int64"))
-        if kept["rank"].isna().all():
-            raise InputError(
-                f"Everybody on the list of run {earlier.run_id} is now suppressed or capped. Choose another."
-            )
-
+        record.policy = _with_todays_limits(earlier, campaign.policy)
         run.create_folder()
         try:
+            stack.enter_context(engine_running(run))
             shutil.copytree(source / "details", folder / "details")
             if (source / "scores.parquet").exists():
                 shutil.copy(source / "scores.parquet", folder)
-            deliver(run, kept, drawn["person_id"][suppressed])
+            _deliver_again(run, earlier)
             record.status = "published"
             record.reason = (
                 f"Rolled back to the list of run {record.restored_run}, less {earlier.targets - record.targets:,} "
@@ -70,6 +68,30 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
             raise
     finish(run)
     return run
+
+
+def _deliver_again(run: Run, earlier: RunRecord) -> None:
+    entry = ledger_folder(run.out) / str(earlier.ledger_entry) / ASSIGNMENTS
+    people, count = read_parquet(entry), pq.read_metadata(entry).num_rows
+    count = math.ceil(count / run.campaign.spark.rows_per_part) if run.campaign.on_spark else 1
+    with (current_sends if run.campaign.policy.frequency_cap else connect_engine)(run) as con:
+        barred = write_barred(con, run, people, "given_exposures", run.record.started_at, count)
+        rows = write_in_parts(con, f"select * exclude (wave, model) from {people}", scratch_file(con, ""), count)
+        files = [pair for pair in zip(rows, barred, strict=True) if pair[0].exists()]
+        drawn = spread(run, files).then(lambda pair: with_bars(run, _read_drawn(pair[0]), pair[1]))
+        bars = ["suppressed", "at_frequency_cap"]
+        kept = drawn.then(lambda rows: rows[~rows[bars].any(axis=1)].drop(columns=bars))
+        with stage(run, kept, drawn.then(lambda rows: rows["person_id"][rows["suppressed"]])) as staged:
+            if not staged.targets_by_arm:
+                raise InputError(
+                    f"Everybody on the list of run {earlier.run_id} is now suppressed or capped. Choose another."
+                )
+            deliver(run, staged)
+
+
+def _read_drawn(path: Path) -> pd.DataFrame:
+    rows = pq.read_table(path, partitioning=None).sort_by("person_id").to_pandas()
+    return rows.assign(rank=-rows["rank"].astype(float)).rename(columns={"rank": "gain"})
 
 
 def _with_todays_limits(earlier: RunRecord, today: Policy) -> Policy:

@@ -17,6 +17,7 @@ from filelock import FileLock
 from liftline.pipelines.clock import parse_as_of
 from liftline.pipelines.config.campaign import Campaign, load_campaign
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.extras import require_spark_extra
 from liftline.pipelines.files import remove, replacing, write_text
 from liftline.pipelines.record import SCHEMA_VERSION, Intent, RunRecord
 
@@ -42,6 +43,8 @@ class Run:
     dir: Path
     campaign: Campaign
     record: RunRecord
+    part: Path = Path()
+    """On an executor, the folder under work/ that has its share of the rows."""
     _step: tuple[str, float] | None = None
 
     @classmethod
@@ -51,6 +54,9 @@ class Run:
         """Begin a run. One that had the same id is replaced."""
         campaign = load_campaign(campaign_file)
         folder = campaign_folder(campaign_file, campaign) / "runs" / (run_id or new_run_id())
+        if campaign.on_spark:
+            require_spark_extra()
+        libraries = LIBRARIES + ("pyspark", "dbt-spark") * campaign.on_spark
         record = RunRecord(
             campaign=campaign.name,
             run_id=folder.name,
@@ -61,7 +67,7 @@ class Run:
             goal=campaign.outcome.goal,
             randomised=campaign.experiment.randomised,
             requested_as_of=parse_as_of(as_of, campaign.timezone),
-            versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+            versions={"python": platform.python_version()} | {name: version(name) for name in libraries},
         )
         run = cls(folder, campaign, record)
         run.create_folder()
@@ -108,7 +114,16 @@ class Run:
     @property
     def work(self) -> Path:
         """Files that only pass between steps."""
-        return self.dir / "work"
+        return self.dir / "work" / self.part
+
+    @property
+    def training(self) -> Path:
+        """The features that this process reads. On Spark they are a part's, or on the driver the sample's."""
+        return (self.work if self.campaign.on_spark else self.dir) / "training.parquet"
+
+    @property
+    def scores(self) -> Path:
+        return (self.work if self.campaign.on_spark else self.dir) / "scores.parquet"
 
     def write_details(self, name: str, details: Any) -> None:
         write_text(self.dir / "details" / f"{name}.json", json.dumps(details, indent=1))

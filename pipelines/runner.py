@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from liftline.pipelines.dbt import start_dbt, stop_dbt
+from liftline.pipelines.engine import engine_running
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.files import remove, remove_partial
 from liftline.pipelines.history import prune
@@ -29,18 +30,19 @@ def run_campaign(campaign_file: Path | str, as_of: str | None = None, publish: b
 
 
 def run_steps(run: Run, steps: tuple[str, ...]) -> Run:
-    if "build" in steps:
+    if "build" in steps and not run.campaign.on_spark:
         start_dbt()
-    for number, step in enumerate(steps, 1):
-        log.info("[%d/%d] %s", number, len(steps), step)
-        _import_step(step)
-        with ThreadPoolExecutor(1) as importer:
-            # While dbt and DuckDB build, this process has only to wait.
-            importer.map(_import_step, steps[number:] if step == "build" else ())
-            run_step(run, step)
-        # Beside a large run, dbt's memory is worth more than the next run's quick start.
-        if step == "build" and run.record.counts["exposures"] > LARGE_RUN:
-            stop_dbt()
+    with engine_running(run):
+        for number, step in enumerate(steps, 1):
+            log.info("[%d/%d] %s", number, len(steps), step)
+            _import_step(step)
+            with ThreadPoolExecutor(1) as importer:
+                # While dbt and DuckDB build, this process has only to wait.
+                importer.map(_import_step, steps[number:] if step == "build" and not run.campaign.on_spark else ())
+                run_step(run, step)
+            # Beside a large run, dbt's memory is worth more than the next run's quick start.
+            if step == "build" and run.record.counts["exposures"] > LARGE_RUN:
+                stop_dbt()
     if steps[-1] in ("validate", "downsample"):
         run.record.status, run.record.reason = "checked", "The data passed every check."
         finish(run)
@@ -53,9 +55,10 @@ def run_step(run: Run, step: str) -> None:
         _go_back_to(run, step)
         run.begin(step)
         try:
-            if step == "build":
+            if step == "build" and not run.campaign.on_spark:
                 start_dbt()
-            getattr(_import_step(step), step)(run)
+            with engine_running(run):
+                getattr(_import_step(step), step)(run)
             record.steps_done.append(step)
         except LiftlineError as error:
             record.status, record.reason = "rejected", str(error)

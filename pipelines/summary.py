@@ -31,17 +31,25 @@ SET_ASIDE = {
     "held_out_but_sent": "held-out people were sent something, and count as held out",
     "repeated_exposures": "repeated exposures are no new draw: each person's first one counts",
     "rows_beyond_the_tests": "rows, drawn at random, were left out of the leak and balance tests to fit memory_limit",
-    "rows_beyond_memory": "rows, drawn at random, were left out of training to fit memory_limit. The effects use all",
+    "rows_beyond_memory": "rows, drawn at random, were left out of training to fit memory_limit. The effects use them",
 }
 
 
 def set_aside(record: RunRecord) -> list[str]:
-    return [
+    return _sample(record) + [
         f"{count:,} {words.format(name.removeprefix(start))}."
         for start, words in SET_ASIDE.items()
         for name, count in record.counts.items()
         if count and name.startswith(start)
     ]
+
+
+def _sample(record: RunRecord) -> list[str]:
+    if not (cap := record.counts.get("sample_cap")):
+        return []
+    taken, left = record.counts["rows_in_the_sample"], record.counts["rows_beyond_the_sample"]
+    rows = f"a weighted sample of {taken:,} of the {taken + left:,}" if left else f"all {taken:,}"
+    return [f"Training, the effects and the gate use {rows} valid rows. The cap, spark.sample_rows, is about {cap:,}."]
 
 
 def findings(record: RunRecord) -> list[str]:

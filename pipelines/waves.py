@@ -1,20 +1,24 @@
 """Decides which waves a run uses, which it leaves out, and when a wave stops the run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from liftline.expectations.randomisation import randomisation
 from liftline.expectations.suite import Failure, Validator
-from liftline.expectations.wave_statistics import Design, measured_units, wave_statistics
-from liftline.models.balance import standardised_differences
+from liftline.expectations.wave_statistics import Design, measured_units, wave_statistics, wave_sums
+from liftline.models.balance import TERMS_PER_FEATURE, gap_sums, largest_gaps
 from liftline.models.matrices import rows_at
+from liftline.models.parts import Parts
 from liftline.models.trial import control_first
 from liftline.pipelines.catalog import Feature
 from liftline.pipelines.database import connect
 from liftline.pipelines.errors import InputError, ValidationFailed
-from liftline.pipelines.record import Wave
+from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.labels import find_label, match_label
 from liftline.pipelines.wording import listing
@@ -24,43 +28,54 @@ NO_COMPARISON = "It has no comparison, which takes two people or households in c
 MIN_SHARE_SENT = 0.5
 JUDGED_COLUMNS = [
     *("wave", "wave_number", "drawn_in_wave", "list_number", "stratum", "unit", "arm", "probability", "outcome"),
-    *("in_two_arms", "is_open", "is_unknown_person", "comparable", "sampled"),
+    *("in_two_arms", "is_open", "is_unknown_person", "comparable"),
 ]
+# Of the covariances of the waves that are tested in one pass.
+CELLS_AT_ONCE = 2_000_000
 
 
-def describe_waves(rows: pd.DataFrame) -> list[Wave]:
-    by_wave = rows.groupby("wave_number")
-    people, totals = rows.groupby(["wave_number", "arm"]).size(), by_wave[["overlaps_next", "is_standing"]].sum()
-    names, known = by_wave["wave"].first(), by_wave["outcome"].count()
-    return [
-        Wave(
-            wave=name,
-            people=people[number].to_dict(),
-            waiting=people[number].sum() - known[number],
-            overlapping=totals["overlaps_next"][number],
-            standing=bool(totals["is_standing"][number]),
-        )
-        for number, name in names.items()
-    ]
+@dataclass(frozen=True)
+class Described:
+    """A part's rows, and the features of those that are `sampled`."""
+
+    rows: pd.DataFrame
+    features: np.ndarray
+
+    @cached_property
+    def _places(self) -> dict[str, np.ndarray]:
+        return dict(self.rows.groupby("wave").indices)
+
+    def of(self, waves: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
+        places = [self._places[wave] for wave in waves if wave in self._places]
+        if len(places) == len(self._places):
+            return self.rows, self.features
+        rows = self.rows.take(np.sort(np.concatenate([np.zeros(0, int), *places])))
+        return rows, rows_at(self.features, rows["feature_row"][rows["sampled"]].to_numpy())
+
+    def wave_counts(self) -> dict[tuple[str, str], int]:
+        flags = {name: self.rows[name].to_numpy() for name in ("comparable", "is_open", "is_unknown_person")}
+        flags["own"] = self.rows["list_number"].to_numpy() == 0
+        return {(wave, name): int(flags[name][rows].sum()) for wave, rows in self._places.items() for name in flags}
 
 
-def judge_waves(
-    run: Run, validator: Validator, rows: pd.DataFrame, features: np.ndarray, catalog: Sequence[Feature]
-) -> None:
+def described(rows: pd.DataFrame, sampled: pd.Series, features: np.ndarray) -> Described:
+    feature_row = sampled.cumsum().astype(np.int32) - 1
+    return Described(rows[JUDGED_COLUMNS].assign(sampled=sampled, feature_row=feature_row), features)
+
+
+def judge_waves(run: Run, validator: Validator, parts: Parts[Described], catalog: Sequence[Feature]) -> None:
     """Set `used` and `note` on each of the record's waves, or raise."""
-    design, excluded = _read_design(run, rows)
+    design, excluded = _read_design(run)
     names = [feature.origin if feature.is_undated else feature.name for feature in catalog]
-    rows = rows[JUDGED_COLUMNS].assign(feature_row=rows["sampled"].cumsum().astype(np.int32) - 1)
-    places = rows.groupby("wave").indices
+    counts = parts.total(Described.wave_counts)
 
-    def rows_of(wave: Wave) -> pd.DataFrame:
-        return rows if len(places) == 1 else rows.take(places[wave.wave])
-
-    def features_of(part: pd.DataFrame) -> np.ndarray:
-        return rows_at(features, part["feature_row"][part["sampled"]].to_numpy())
-
-    def test(suite: str, parts: Iterable[tuple[str, pd.DataFrame]]) -> list[Failure]:
-        figures = [wave_statistics(name, part, features_of(part), names, design) for name, part in parts]
+    def test(suite: str, subjects: dict[str, list[str]]) -> list[Failure]:
+        at_once = max(1, CELLS_AT_ONCE // ((TERMS_PER_FEATURE * len(names) + 1) ** 2 * len(design.arms)))
+        figures, groups = [], list(subjects.items())
+        for first in range(0, len(groups), at_once):
+            some = dict(groups[first : first + at_once])
+            sums = parts.total(partial(_sums, some, design))
+            figures += [wave_statistics(subject, sums[subject], names, design) for subject in some]
         return validator.validate(randomisation(suite, run.record.randomised), pd.DataFrame(figures))
 
     tested, share_sent = {}, {sent.wave: sent.share_sent for sent in run.record.sent_lists}
@@ -71,10 +86,10 @@ def judge_waves(
             wave.note = "It waits: none of its outcomes is known yet."
         elif share_sent.get(wave.wave, 1) < MIN_SHARE_SENT:
             wave.note = f"Only {share_sent[wave.wave]:.0%} of that list was sent."
-        elif not rows["comparable"].to_numpy()[places[wave.wave]].any():
+        elif not counts[wave.wave, "comparable"]:
             wave.note = NO_COMPARISON
         else:
-            tested[f"wave '{wave.wave}'" if len(places) > 1 else "the experiment"] = wave
+            tested[f"wave '{wave.wave}'" if len(run.record.waves) > 1 else "the experiment"] = wave
     if not tested:
         raise ValidationFailed(
             "No wave with known outcomes, outside experiment.exclude_waves, has at least two people or households "
@@ -82,28 +97,33 @@ def judge_waves(
             "'wave' column or set experiment.wave_every."
         )
 
-    failures = test("randomisation", ((subject, rows_of(wave)) for subject, wave in tested.items()))
+    failures = test("randomisation", {subject: [wave.wave] for subject, wave in tested.items()})
     for subject, wave in tested.items():
         wave.note = _reason([failure for failure in failures if failure.subject == subject])
         wave.used = not wave.note
 
     judged = list(tested.values())
-    newest = ([wave for wave in judged if not rows["is_open"].to_numpy()[places[wave.wave]].any()] or judged)[-1]
-    shown = rows[rows["wave"].isin([wave.wave for wave in judged if wave.used] if newest.used else [newest.wave])]
-    gaps = standardised_differences(*measured_units(shown, features_of(shown), design))
+    newest = ([wave for wave in judged if not counts[wave.wave, "is_open"]] or judged)[-1]
+    shown = [wave.wave for wave in judged if wave.used] if newest.used else [newest.wave]
+    gaps = largest_gaps(*parts.total(lambda part: gap_sums(*measured_units(*part.of(shown), design))))
     run.write_details("balance", dict(zip((feature.name for feature in catalog), gaps.tolist(), strict=True)))
     if not newest.used:
         hint = " To go on without this wave, list it in experiment.exclude_waves." if len(judged) > 1 else ""
-        gone = int(rows_of(newest)["is_unknown_person"].sum())
+        gone = counts[newest.wave, "is_unknown_person"]
         cause = (
             f"{gone:,} people of this wave are missing from sources.people, and their blank columns may be the cause "
             "of what follows. Keep those who leave in that file, and list them in sources.suppress. "
         )
         raise ValidationFailed(cause * bool(gone) + newest.note + hint)
     # A flaw that runs through many small waves may show in none of them alone.
-    own = shown[shown["list_number"] == 0]
-    if own["wave"].nunique() > 1 and (failures := test("all_waves", [("all waves together", own)])):
+    own = [wave for wave in shown if counts[wave, "own"]]
+    if len(own) > 1 and (failures := test("all_waves", {"all waves together": own})):
         raise ValidationFailed(_reason(failures))
+
+
+def _sums(subjects: dict[str, list[str]], design: Design, part: Described) -> dict[str, Any]:
+    found = ((subject, *part.of(waves)) for subject, waves in subjects.items())
+    return {subject: wave_sums(rows, features, design) for subject, rows, features in found if len(rows)}
 
 
 def _reason(failures: list[Failure]) -> str:
@@ -112,9 +132,13 @@ def _reason(failures: list[Failure]) -> str:
     return " ".join(failure.sentence for failure in failures)
 
 
-def _read_design(run: Run, rows: pd.DataFrame) -> tuple[Design, set[str]]:
+def logged_arms(record: RunRecord) -> list[str]:
+    return control_first(pd.Series([arm for wave in record.waves for arm in wave.people]), str(record.control))
+
+
+def _read_design(run: Run) -> tuple[Design, set[str]]:
     experiment = run.campaign.experiment
-    arms, waves = control_first(rows["arm"], str(run.record.control)), list(rows["wave"].unique())
+    arms, waves = logged_arms(run.record), [wave.wave for wave in run.record.waves]
     planned = experiment.split or {}
     with connect() as con:
         # A backfill may end before an excluded wave began.

@@ -8,8 +8,11 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from liftline.models.allocation import allocate
+from liftline.models.apportioning import Units, allocate_in_parts
 from liftline.models.draws import design_list, design_test
-from liftline.models.policy import NO_CONTACT, Policy, pick
+from liftline.models.parts import Parts
+from liftline.models.policy import NO_CONTACT, Options, Policy, pick
+from liftline.models.thresholds import Draws, thresholds
 
 INF = np.inf
 
@@ -71,24 +74,77 @@ def test_a_coupon_cashed_by_a_sure_thing_is_waste():
     assert options.net[:, 0] == pytest.approx([2 - 4.5, 2 - 0.75])
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.integers(0, 10_000), st.sampled_from([0, 0.1, 0.5]), st.sampled_from([0, 0.05, 0.5]))
-def test_whoever_is_drawn_the_limits_hold(seed, holdout, explore):
+def in_parts(values, parts):
+    return Parts([values.take(np.arange(first, len(getattr(values, "ties", values)), parts)) for first in range(parts)])
+
+
+def joined(parts):
+    """Undoes `in_parts`."""
+    whole = np.empty(sum(map(len, parts)), parts[0].dtype)
+    for first, part in enumerate(parts):
+        whole[first :: len(parts)] = part
+    return whole
+
+
+def messages(design, order):
+    return joined(design.draw(in_parts(order, len(design.plan.stratum))).map(lambda drawn: drawn.message))
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(0, 10_000), st.sampled_from([0, 0.1, 0.5]), st.sampled_from([0, 0.05, 0.5]), st.sampled_from([1, 4]))
+def test_whoever_is_drawn_the_limits_hold(seed, holdout, explore, parts):
     options, limits, random = case(3 * seed + 1)
-    ties = random.random(len(options.rows))
-    for design in (design_list(options, limits, holdout, explore, ties), design_test(options, limits, 150)):
+    units = in_parts(Units(options, random.random(len(options.rows))), parts)
+    for design in (design_list(units, limits, holdout, explore), design_test(units, limits, 150)):
         for _ in range(3):
-            usage = options.total_usage(design.draw(random.random(len(ties)))[0])
-            assert (usage <= limits + 1e-6).all() and usage == pytest.approx(design.usage(options))
+            usage = options.total_usage(messages(design, random.random(len(options.rows))))
+            assert (usage <= limits + 1e-6).all() and usage == pytest.approx(design.usage)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 10_000), st.sampled_from([0.02, 1, 10]), st.sampled_from([2, 7]))
+def test_allocating_in_parts_gains_as_much_as_allocating_all_together(seed, room, parts):
+    options, limits, random = case(seed, people=6000)
+    limits, ties = (room * limits).round(), random.random(len(options.rows))
+    chosen = joined(allocate_in_parts(in_parts(Units(options, ties), parts), limits).map(np.asarray))
+    assert (options.total_usage(chosen) <= limits + 1e-6).all()
+    rounding = np.isfinite(limits).sum() * options.net.max()
+    assert pick(options.net, chosen).sum() >= pick(options.net, allocate(options, limits, ties)).sum() - rounding
+
+
+@pytest.mark.parametrize("budget", [12, 3000, 40_000])
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_with_one_message_the_list_is_the_same_in_any_number_of_parts(budget, decimals):
+    random = np.random.default_rng(budget)
+    options = Options(random.normal(1, 1, (50_000, 1)).round(decimals), np.ones((50_000, 1)), np.ones(50_000))
+    units, order = Units(options, random.random(50_000)), random.random(50_000)
+    one, many = (
+        messages(design_list(in_parts(units, parts), np.array([budget, INF, INF]), 0.1, 0.05), order)
+        for parts in (1, 30)
+    )
+    assert (one == many).all() and (one == 0).sum() > min(budget, 25_000) - 2
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 10_000))
+def test_thresholds_cut_where_a_sort_would(seed):
+    random = np.random.default_rng(seed)
+    values, group, weight = random.random(3000), random.integers(0, 3, 3000), random.integers(1, 4, 3000) * 1.0
+    targets = np.c_[np.zeros(4), random.integers(0, 2500, (4, 3)), np.full(4, INF)]
+    cuts = thresholds(Parts([Draws(values[n::3], group[n::3], weight[n::3]) for n in range(3)]), targets)
+    for (own, column), target in np.ndenumerate(targets):
+        order = np.flatnonzero(group == own)[np.argsort(values[group == own])]
+        assert list(values[order] < cuts[own, column]) == list(weight[order].cumsum() <= target)
 
 
 def test_the_stated_chances_are_the_real_ones_and_the_shares_are_as_set():
     random = np.random.default_rng(0)
     policy = Policy(10, np.ones(2), np.zeros(2), np.array([INF, 200, INF, INF]))
     options = policy.options(np.c_[np.zeros(1000), random.random((1000, 2))], np.arange(1000))
-    design = design_list(options, policy.limits, 0.1, 0.05, random.random(1000))
-    arms, explored = np.array([design.draw(random.random(1000)) for _ in range(2000)]).transpose(1, 0, 2)
+    design = design_list(Parts([Units(options, random.random(1000))]), policy.limits, 0.1, 0.05)
+    draws = [design.draw(Parts([random.random(1000)])).whole for _ in range(2000)]
+    arms, explored = np.array([(each.message, each.explored) for each in draws]).transpose(1, 0, 2)
     seen = np.column_stack([(arms == arm).mean(axis=0) for arm in (NO_CONTACT, 0, 1)])
-    assert seen == pytest.approx(design.chances[design.stratum], abs=0.03)
+    assert seen == pytest.approx(design.chances[design.plan.stratum.whole], abs=0.03)
     assert (set((arms != NO_CONTACT).sum(axis=1)), set(explored.sum(axis=1))) == ({200}, {10})
-    assert design.chances[design.planned != NO_CONTACT, 0] == pytest.approx(0.1, abs=0.005)
+    assert design.chances[design.plan.planned != NO_CONTACT, 0] == pytest.approx(0.1, abs=0.005)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.closed_loop import START, WEEK, World
-from liftline.models.accounts import incremental_outcomes
+from liftline.models.accounts import incremental_outcomes, stratum_sums
 from liftline.models.change import find_change
 from liftline.models.effects import average_effects
 from liftline.models.learners import OneModel
@@ -181,7 +181,7 @@ def test_reported_results_cover_the_truth_however_the_list_was_targeted(effect):
     random, covered = np.random.default_rng(0), []
     for _ in range(400):
         trial, x, added = targeted_wave(random, effect)
-        found, average = incremental_outcomes(trial), average_effects(trial)["m"]
+        found, average = incremental_outcomes(stratum_sums(trial)), average_effects(trial)["m"]
         covered.append([found.low <= added <= found.high, average.low <= effect(x).mean() <= average.high])
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
 
@@ -193,7 +193,7 @@ def test_results_are_those_of_the_contacted_when_chances_differ_within_a_wave():
     arm = (random.random(60_000) < chance) * random.integers(1, 3, 60_000)
     outcome = (random.random(60_000) < 0.1 + keen * (0.1 + 0.3 * (arm > 0))).astype(float)
     wave = Trial(("c", "a", "b"), arm, 0 * arm, np.arange(60_000), np.where(arm, chance / 2, 1 - chance), outcome)
-    assert incremental_outcomes(wave).estimate == pytest.approx(0.3 * np.sum(keen & (arm > 0)), rel=0.05)
+    assert incremental_outcomes(stratum_sums(wave)).estimate == pytest.approx(0.3 * np.sum(keen & (arm > 0)), rel=0.05)
 
 
 def test_a_list_that_tested_only_its_targets_says_nothing_of_everyone():

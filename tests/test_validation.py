@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 from liftline.expectations.suite import Check, Suite, Validator
 from liftline.expectations.target_list import FAULTS, TARGET_LIST, count_faults
 from liftline.models.leaks import outcome_explained
+from liftline.pipelines.database import connect
 from liftline.pipelines.errors import ValidationFailed
 from tests.campaigns import END, logs_campaign, make_logs, make_table, run_to, table_campaign, training
 
@@ -118,8 +119,10 @@ def test_every_check_of_the_list_can_fail():
     written = pd.DataFrame(
         {"person_id": ["a", "a", "b"], "arm": ["mail", "mail", "none"], "uplift": ["1", "2", "nan"], "rank": [1, 3, 2]}
     )
-    drawn = pd.DataFrame({"person_id": ["a"], "reason": "holdout", "rank": np.nan})
-    faults = count_faults(written, drawn, pd.Series(["b"]), ["mail"], np.array([5, np.inf, np.inf]), spend=6)
+    drawn = pd.DataFrame({"person_id": ["a"], "reason": "holdout", "is_listed": False})
+    with connect() as con:
+        tables = map(con.from_df, (written, drawn, pd.DataFrame({"person_id": ["b"]})))
+        faults = count_faults(con, *tables, ["mail"], np.array([5, np.inf, np.inf]), spend=6)
     assert [failure.column for failure in Validator().validate(TARGET_LIST, faults)] == list(FAULTS)
 
 

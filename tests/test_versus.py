@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from liftline.models.apportioning import Units
+from liftline.models.parts import Parts
 from liftline.models.policy import Options
 from liftline.models.versus import design_versus, one_for_everybody
 from liftline.pipelines.published import load_model
@@ -65,11 +67,23 @@ def test_whoever_is_drawn_the_limits_hold(seed, messages, budget_per_unit, swapp
     options = Options(random.normal(size=(units, messages)), np.outer(rows, random.choice([0.5, 1, 2], messages)), rows)
     caps = random.choice([0, 30, np.inf, np.inf], 1 + messages)
     limits = np.r_[budget_per_unit * units, caps]
-    reached, design = design_versus(one_for_everybody(options), limits, swapped, *random.random((2, units)))
-    if design:
-        chosen = design.draw(random.random(len(reached)))[0]
-        usage = Options(options.net[reached], options.cost[reached], rows[reached]).total_usage(chosen)
-        assert (usage <= limits * (1 + 1e-9)).all()
+    chosen = drawn_in_parts(options, limits, swapped, random)
+    assert (options.total_usage(chosen) <= limits * (1 + 1e-9)).all()
+
+
+def drawn_in_parts(options, limits, swapped, random):
+    """Each unit's message, with the units in up to three parts."""
+    ties, draw, order = random.random((3, len(options.rows)))
+    places = np.array_split(np.arange(len(ties)), random.integers(1, 4))
+    units, chosen = (
+        Parts([Units(one_for_everybody(options), ties).take(each) for each in places]),
+        np.full(len(ties), -1),
+    )
+    if designed := design_versus(units, np.array(limits), swapped, Parts([draw[each] for each in places])):
+        reached = Parts(places).beside(designed[0]).map(lambda part: part[0][part[1]])
+        drawn = designed[1].draw(Parts([order[each] for each in reached]))
+        chosen[np.concatenate(reached)] = np.concatenate(drawn.map(lambda part: part.message))
+    return chosen
 
 
 @pytest.mark.parametrize(
@@ -78,5 +92,4 @@ def test_whoever_is_drawn_the_limits_hold(seed, messages, budget_per_unit, swapp
 def test_a_tight_budget_still_sends_the_winner_and_a_full_cap_passes_people_on(limits, sent):
     random = np.random.default_rng(0)
     options = Options(np.c_[np.zeros(3000), 1 + random.random(3000)], np.tile([0.49, 0.5], (3000, 1)), np.ones(3000))
-    reached, design = design_versus(one_for_everybody(options), np.array(limits), 0.1, *random.random((2, 3000)))
-    assert np.bincount(design.draw(random.random(len(reached)))[0]) == pytest.approx(sent, abs=3)
+    assert np.bincount(drawn_in_parts(options, limits, 0.1, random) + 1)[1:] == pytest.approx(sent, abs=3)

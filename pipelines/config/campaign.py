@@ -15,6 +15,7 @@ from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.config.publish import Publish
 from liftline.pipelines.config.section import Names, Section, Share, in_sentences
 from liftline.pipelines.config.sources import Sources
+from liftline.pipelines.config.spark import Spark
 from liftline.pipelines.errors import InputError
 
 LEAST_MEMORY = 2 * 10**9
@@ -88,6 +89,8 @@ class Campaign(Section):
     schedule: str | None = None
     max_staleness_days: float = Field(default=3, ge=0)
     memory_limit: ByteSize | None = None
+    engine: Literal["duckdb", "spark"] = "duckdb"
+    spark: Spark = Spark()
     sources: Sources
     experiment: Experiment
     outcome: Outcome
@@ -125,6 +128,25 @@ class Campaign(Section):
             raise ValueError("'split' and 'probability' describe a random draw. Remove them, or 'randomised: false'.")
         if not self.experiment.randomised and self.model.learner != "one_model":
             raise ValueError("'randomised: false' works with the learner one_model only. Remove model.learner.")
+        return self
+
+    @property
+    def on_spark(self) -> bool:
+        return self.engine == "spark"
+
+    @model_validator(mode="after")
+    def _engine_can_run_it(self) -> Self:
+        for name, given in self.sources:
+            for source in filter(None, given if isinstance(given, list) else [given]):
+                if source.is_in_a_lake and (not self.on_spark or name == "truth"):
+                    engine = "" if self.on_spark else ", or set 'engine: spark'"
+                    raise ValueError(f"sources.{name} is in a catalog or lake. Give the 'path' of a file{engine}.")
+                if self.on_spark and name in ("table", "audience") and not source.id:
+                    raise ValueError(f"on Spark, rows have no order to be numbered by. Name sources.{name}.id.")
+        if self.on_spark and not self.experiment.randomised:
+            raise ValueError(
+                "'randomised: false' holds every row in memory, and does not run on Spark. Remove 'engine'."
+            )
         return self
 
     @model_validator(mode="after")

@@ -14,6 +14,8 @@ Codes = Annotated[
 ]
 
 POSTGRESQL, S3 = ("postgresql://", "postgres://"), "s3://"
+CATALOG = "catalog://"
+LAKES = (CATALOG, "s3a://", "hdfs://", "gs://", "abfss://")
 # As in scheme://user:secret@host, a signed URL, or libpq's "host=... password=...".
 HOLDS_A_SECRET = re.compile(
     r"(?is)://[^/]*:.*@|(^|[?&;\s])[\w-]*(password|pwd|secret|token|signature|access_?key)[\w-]*\s*="
@@ -32,9 +34,9 @@ class Source(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _a_connection_may_name_the_database(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("connection") and given.get("table"):
-            return given | {"path": given.get("path") or POSTGRESQL[0]}
+    def _a_table_needs_no_path(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("table"):
+            return given | {"path": given.get("path") or (POSTGRESQL[0] if given.get("connection") else CATALOG)}
         return given
 
     @field_validator("path", "connection", mode="before")
@@ -50,10 +52,18 @@ class Source(Section):
     @model_validator(mode="after")
     def _settings_fit_the_location(self) -> Self:
         is_remote = self.path.startswith((*POSTGRESQL, S3))
-        if "://" in self.path and not is_remote:
-            raise ValueError("'path' is a file, or starts with s3:// or postgresql://. Download anything else first.")
-        if self.path.startswith(POSTGRESQL) and not self.table:
+        if "://" in self.path and not is_remote and not self.is_in_a_lake:
+            raise ValueError(
+                f"'path' is a file, or starts with s3:// or postgresql://, or on Spark with {', '.join(LAKES[1:])}. "
+                "Download anything else first."
+            )
+        if self.path.startswith((*POSTGRESQL, CATALOG)) and not self.table:
             raise ValueError("a database needs 'table', such as public.sends. Add it.")
         if self.connection and not is_remote:
             raise ValueError("'connection' goes with a path that starts with s3:// or postgresql://.")
         return self
+
+    @property
+    def is_in_a_lake(self) -> bool:
+        """Whether only Spark can reach it."""
+        return self.path.startswith(LAKES)

@@ -2,59 +2,39 @@
 
 import json
 from dataclasses import astuple
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from liftline.models.estimate import Interval
 from liftline.models.forecast import ByShare
-from liftline.models.ids import is_among
-from liftline.models.segments import SLEEPING_DOG
-from liftline.pipelines.cells import as_text, read_cells, write_cells
 from liftline.pipelines.config.publish import VENDOR_KEYS
+from liftline.pipelines.delivery.companions import write_companions
+from liftline.pipelines.delivery.contacts import save_contacts
 from liftline.pipelines.delivery.crm import write_crm_files
-from liftline.pipelines.files import replacing, sha256, write_text
-from liftline.pipelines.frames import save_frame
+from liftline.pipelines.delivery.staging import Staged
+from liftline.pipelines.delivery.target_file import write_targets
+from liftline.pipelines.engine import off_the_driver
+from liftline.pipelines.files import sha256, write_text
 from liftline.pipelines.ledger import read_ledger
-from liftline.pipelines.policy import policy_of
-from liftline.pipelines.run import ASSIGNMENTS, Run
-from liftline.pipelines.target_file import write_targets
-from liftline.pipelines.targeting_rates import record_targeting_rates
+from liftline.pipelines.run import Run
 
 MANIFEST_VERSION = 1
 
 
-def deliver(run: Run, assignments: pd.DataFrame, suppressed: pd.Series) -> None:
-    record, formats = run.record, run.campaign.publish.formats
-    targets, earlier = _targets(run, assignments), _lists_in_the_crm(run)
-    write_targets(run, targets, assignments, suppressed, policy_of(record).limits)
-    files: list[dict[str, Any]] = [{"path": "targets.csv", "purpose": "send", "rows": len(targets)}]
-
-    def write(name: str, purpose: str | None, frame: pd.DataFrame) -> None:
-        with replacing(run.dir / name) as scratch:
-            (save_frame if name.endswith(".parquet") else write_cells)(frame, scratch)
-        files.extend([{"path": name, "purpose": purpose, "rows": len(frame)}] if purpose else [])
-
-    write(ASSIGNMENTS, None, assignments)
-    write("segments.parquet", "describe", assignments[["person_id", "segment"]])
-    if "parquet" in formats:
-        write("targets.parquet", "send", targets)
-    # The few who are explored are how a change in them would ever be noticed.
-    dogs = assignments[(assignments["segment"] == SLEEPING_DOG) & (assignments["arm"] == record.control)]
-    write("do_not_contact.csv", "avoid", dogs[["person_id"]])
-    listed, before = (
-        as_text(targets["person_id"]),
-        [read_cells(each / "targets.csv", ["person_id"])["person_id"] for each in earlier],
-    )
-    gone = pd.concat([listed[:0], *before]).drop_duplicates()
-    write("removals.csv", "remove", gone[~is_among(gone, listed)].to_frame())
+def deliver(run: Run, staged: Staged) -> None:
+    record, earlier = run.record, _lists_in_the_crm(run)
+    write_targets(run, staged)
+    files: list[dict[str, Any]] = [{"path": "targets.csv", "purpose": "send", "rows": record.targets}]
+    companions, counts = off_the_driver(run, partial(write_companions, run, staged, earlier))
+    files += companions
 
     left_out: dict[str, dict[str, int]] = {}
-    if vendors := [name for name in VENDOR_KEYS if name in formats]:
-        barred = pd.concat([suppressed, assignments["person_id"][assignments["reason"] == "holdout"]])
-        for_vendors, left_out = write_crm_files(run, vendors, targets, barred, earlier)
+    if vendors := [name for name in VENDOR_KEYS if name in run.campaign.publish.formats]:
+        save_contacts(run, staged, vendors)
+        for_vendors, left_out = off_the_driver(run, partial(write_crm_files, run, staged, vendors, earlier))
         files += for_vendors
     for file in files:
         file |= {"bytes": (run.dir / file["path"]).stat().st_size, "sha256": sha256(run.dir / file["path"])}
@@ -62,20 +42,19 @@ def deliver(run: Run, assignments: pd.DataFrame, suppressed: pd.Series) -> None:
     manifest = {"format_version": MANIFEST_VERSION, **described, "files": files, "left_out": left_out}
     write_text(run.dir / "manifest.json", json.dumps(manifest, indent=2) + "\n")
 
-    record.spend = float(assignments["cost"].sum()) if record.policy.costs else None
-    kept = int(is_among(listed, before[0]).sum()) if before else 0
-    record.counts |= {
-        "held_out": int((assignments["reason"] == "holdout").sum()),
-        "not_targeted": int((assignments["reason"] == "not targeted").sum()),
-        "explored": int((targets["reason"] == "explore").sum()),
-        "do_not_contact": len(dogs),
-        "also_on_last_list": kept,
-        "dropped_since_last_list": len(before[0]) - kept if before else 0,
+    record.spend = staged.spend if record.policy.costs else None
+    record.counts |= counts | {
+        "held_out": staged.reasons.get("holdout", 0),
+        "not_targeted": staged.reasons.get("not targeted", 0),
+        "explored": staged.explored,
     }
-    record.targets_by_arm = targets["arm"].value_counts().to_dict()
-    _add_forecast(run, assignments["reason"].value_counts().to_dict())
-    record_targeting_rates(run, assignments)
-    run.write_details("list", {"segments": assignments["segment"].value_counts().to_dict(), "left_out": left_out})
+    record.targets_by_arm = _largest_first(staged.targets_by_arm)
+    _add_forecast(run, staged.reasons)
+    run.write_details("list", {"segments": _largest_first(staged.segments), "left_out": left_out})
+
+
+def _largest_first(counts: dict[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 def _add_forecast(run: Run, people: dict[str, int]) -> None:
@@ -94,20 +73,6 @@ def _add_forecast(run: Run, people: dict[str, int]) -> None:
     if per_contact and record.rule != "test":
         record.expected_outcomes = total("outcomes")
         record.expected_profit = total("gain") if record.policy.value else None
-
-
-def _targets(run: Run, assignments: pd.DataFrame) -> pd.DataFrame:
-    rows, extra = assignments.copy(deep=False), []
-    if run.record.policy.unit == "household":
-        rows["uplift"] = rows.groupby("listed_as")["uplift"].transform("sum")
-        rows["household"] = (
-            rows["unit"].str.removeprefix("household ").where(rows["unit"].str.startswith("household "), "")
-        )
-        extra = ["household"]
-    order = np.argsort(rows["rank"].to_numpy(float, na_value=np.inf))[: rows["rank"].count()]
-    listed = rows[["person_id", "arm", "uplift", "rank", "reason", *extra]].take(order).reset_index(drop=True)
-    listed.insert(4, "wave", run.record.wave)
-    return listed.astype({"rank": int})
 
 
 def _lists_in_the_crm(run: Run) -> list[Path]:

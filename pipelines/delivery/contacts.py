@@ -1,14 +1,15 @@
 """Contact details, read from the audience only when a list is written."""
 
-from collections.abc import Collection
-
 import pandas as pd
 import phonenumbers
 
-from liftline.pipelines.database import connect
+from liftline.pipelines.database import Connection, read_parquet, write_parquet
+from liftline.pipelines.delivery.staging import Staged
+from liftline.pipelines.delivery.vendors import VENDORS
+from liftline.pipelines.engine import connect_engine
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.forgotten import find_forgotten
-from liftline.pipelines.opt_outs import read_opt_outs, suppressed_among
+from liftline.pipelines.opt_outs import load_opt_outs, opted_out
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
 from liftline.pipelines.sources.loading import Field, OpenSource, id_field
@@ -19,8 +20,9 @@ EMAIL = r"[^@\s]+@[^@\s]+\.[^@\s]+"
 UNIMPORTABLE = r'["\r\n]'
 
 
-def read_contacts(run: Run, people: pd.Series, wanted: Collection[str]) -> pd.DataFrame:
-    """Of `people` and of everybody who opted out or was forgotten, by person_id. "" is missing or unusable."""
+def save_contacts(run: Run, staged: Staged, vendors: list[str]) -> None:
+    """Everybody's, with `is_barred` for those who opted out or were forgotten."""
+    wanted = {field for name in vendors for field in VENDORS[name].headers}
     sources, publish = run.campaign.sources, run.campaign.publish
     name = next(name for name in ("people", "audience", "table") if getattr(sources, name))
     source = getattr(sources, name)
@@ -29,18 +31,30 @@ def read_contacts(run: Run, people: pd.Series, wanted: Collection[str]) -> pd.Da
         for key, column in publish.contacts.columns.items()
         if key in wanted
     }
-    with connect() as con:
+    with connect_engine(run) as con:
         load_with_ids(con, OpenSource(con, run.home, name, source, {"person_id": id_field(name, source.id)} | fields))
-        given = con.execute(f"from given_{name} order by all").df().astype(str)
-        find_forgotten(con, run.out, f"given_{name}")
-        forgotten = con.execute("from forgotten").df()["person_id"].astype(str)
-    people = pd.concat([people, forgotten, suppressed_among(given["person_id"], read_opt_outs(run))])
-    contacts = given.drop_duplicates("person_id").set_index("person_id").reindex(people.unique()).fillna("")
+        find_forgotten(con, run.out, given := f"given_{name}")
+        opt_outs = load_opt_outs(con, run)
+        barred = f"from forgotten union from ({opted_out(given, opt_outs)})" if opt_outs else "from forgotten"
+        query = f"from {given} left join (select *, true as is_barred from ({barred})) as barred using (person_id)"
+        write_parquet(con, query, staged.folder / "contacts")
+
+
+def read_contacts(con: Connection, run: Run, staged: Staged) -> pd.DataFrame:
+    """Of the targets, and of everybody who is barred or held out, by person_id. "" is missing or unusable."""
+    given = read_parquet(staged.folder / "contacts")
+    found = con.execute(f"""
+        select * exclude (is_barred) from (
+            select person_id from targets union from suppressed
+            union select person_id from drawn where reason = 'holdout'
+            union select person_id from {given} where is_barred
+        ) left join {given} using (person_id) order by all""").df()
+    contacts = found.astype(str).drop_duplicates("person_id").set_index("person_id").fillna("")
     contacts = contacts.mask(contacts.apply(lambda cells: cells.str.contains(UNIMPORTABLE)), "")
     if "email" in contacts:
         contacts["email"] = contacts["email"].str.lower().where(contacts["email"].str.fullmatch(EMAIL), "")
     if "phone" in contacts:
-        contacts["phone"] = _in_e164(contacts["phone"], publish.phone_region)
+        contacts["phone"] = _in_e164(contacts["phone"], run.campaign.publish.phone_region)
     return contacts
 
 

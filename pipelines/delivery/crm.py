@@ -13,6 +13,7 @@ from liftline.models.ids import is_among
 from liftline.pipelines.cells import as_text, file_stems, read_cells
 from liftline.pipelines.config.publish import VENDOR_KEYS
 from liftline.pipelines.delivery.contacts import read_contacts
+from liftline.pipelines.delivery.staging import Staged
 from liftline.pipelines.delivery.vendors import VENDORS, Vendor
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import replacing
@@ -23,11 +24,14 @@ CRM_PEOPLE = Path("details", "crm_people.parquet")
 
 
 def write_crm_files(
-    run: Run, vendors: list[str], targets: pd.DataFrame, barred: pd.Series, earlier: list[Path]
+    run: Run, staged: Staged, vendors: list[str], earlier: list[Path]
 ) -> tuple[list[dict[str, Any]], dict[str, dict[str, int]]]:
     """Returns the files for the manifest, and how many targets each vendor's files leave out."""
-    wanted = {field for name in vendors for field in VENDORS[name].headers}
-    contacts = read_contacts(run, pd.concat([targets["person_id"], barred]), wanted)
+    with staged.connect(run) as con:
+        targets, contacts = (
+            con.sql("select person_id, arm from targets").df().astype(str),
+            read_contacts(con, run, staged),
+        )
     files, owners, left_out = [], [], {}
     with replacing(run.dir / "crm") as folder:
         for name in vendors:

@@ -39,7 +39,7 @@ def keep_first_exposures(con: Connection, run: Run) -> None:
         (repeats,) = first_row(
             con,
             f"""update given_exposures set sent_for = 'a repeat'
-            from (select person_id as who, min(exposed_at) as first_at from {OWN_SENDS} group by all)
+            from (select person_id as who, min(exposed_at) as first_at from {OWN_SENDS} group by all) as firsts
             where person_id = who and exposed_at > first_at and sent_for is null and list_number is null""",
         )
         run.record.counts["repeated_exposures"] = repeats
@@ -79,9 +79,12 @@ def number_strata(con: Connection, run: Run, assignments: OpenSource, described:
     if not (keys := ", ".join(f"stratum_{number}" for number in range(len(run.campaign.experiment.strata)))):
         return
     people = [source.table for source in described[:1] if source is not assignments]
+    given = f"{assignments.table} as given {''.join(f'left join {table} using (person_id)' for table in people)}"
+    alike = " and ".join(f"strata.{key} is not distinct from members.{key}" for key in keys.split(", "))
     con.execute(f"""
         update {assignments.table} set stratum = number
         from (
-            select given.rowid as row_id, dense_rank() over (order by {keys}) as number
-            from {assignments.table} as given {"".join(f"left join {table} using (person_id)" for table in people)}
-        ) where rowid = row_id and list_number is null""")
+            select row_id, number from (select given.rowid as row_id, {keys} from {given}) as members join (
+                select *, row_number() over (order by {keys}) as number from (select distinct {keys} from {given})
+            ) as strata on {alike}
+        ) as numbered where rowid = row_id and list_number is null""")

@@ -32,7 +32,7 @@ def load_events(con: Connection, run: Run, logs: list[OpenSource]) -> None:
             log.load(log.table)
             _drop_repeats(con, run, log)
         else:
-            log.load_or_view(log.table)
+            (log.load if run.campaign.on_spark else log.load_or_view)(log.table)
         for number, attribute in enumerate(source.attributes):
             name = spelling.setdefault(column_key(attribute), attribute)
             con.execute(f"""
@@ -78,9 +78,10 @@ def _drop_repeats(con: Connection, run: Run, log: OpenSource) -> None:
             select distinct * from {log.table} where event_id is not null
             union all from {log.table} where event_id is null""")
         clashing = f"select event_id from {log.table} where event_id is not null group by {key} having count(*) > 1"
-        if clashes := con.execute(f"{clashing} order by 1").fetchall():
+        clashes, example = first_row(con, f"select count(*), min(event_id) from ({clashing})")
+        if clashes:
             raise InputError(
-                f"{log.files[0].path}: {len(clashes):,} event ids, such as '{clashes[0][0]}', have several rows that "
+                f"{log.files[0].path}: {clashes:,} event ids, such as '{example}', have several rows that "
                 "differ. Keep one row for each, or remove 'event_id' if these are lines of one order."
             )
 

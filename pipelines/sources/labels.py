@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from liftline.pipelines.database import Connection, literal
+from liftline.pipelines.database import Connection, first_row, literal, on_driver
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.casts import label_key
@@ -13,18 +13,20 @@ MAX_ARMS = 50
 
 def unify_arms(con: Connection, table: str, column: str, control: str, setting: str) -> str:
     """Give `Control` and `control` their commonest spelling, and return that of the control arm."""
-    con.execute(f"""
-        update {table} set arm = spelling
-        from (
-            select lower(arm) as folded, first(arm order by times desc, arm) as spelling
-            from (select arm, count(*) as times from {table} group by arm) group by folded having count(*) > 1
-        ) where lower(arm) = folded""")
-    arms = _arms(con, table)
-    if len(arms) > MAX_ARMS:
+    (count,) = first_row(con, f"select count(distinct lower(arm)) from {table}")
+    if count > MAX_ARMS:
         raise InputError(
-            f"Column '{column}' has {len(arms):,} values, and the limit is {MAX_ARMS} arms. "
+            f"Column '{column}' has {count:,} values, and the limit is {MAX_ARMS} arms. "
             "Name the column that says which message each person got."
         )
+    if len(arms := _arms(con, table)) > count:
+        con.execute(f"""
+            update {table} set arm = spelling
+            from (
+                select lower(arm) as folded, min_by(arm, (-times, arm)) as spelling
+                from (select arm, count(*) as times from {table} group by arm) group by folded having count(*) > 1
+            ) as spellings where lower(arm) = folded""")
+        arms = _arms(con, table)
     if len(arms) == 1:
         raise InputError(
             f"Column '{column}' has only one arm, {listing(arms)}. Uplift is a comparison: include both "
@@ -62,7 +64,7 @@ def resolve_policy(con: Connection, run: Run, table: str, later_arms_possible: b
 def find_label(con: Connection, given: str, known: list[str]) -> str | None:
     """The spelling in `known` of the label that the user gave."""
     same = f"{label_key('label')} = {label_key(literal(given))}"
-    matches = con.execute(f"from unnest(?::varchar[]) as known(label) where {same}", [known]).fetchall()
+    matches = on_driver(con).execute(f"from unnest(?::varchar[]) as known(label) where {same}", [known]).fetchall()
     return matches[0][0] if matches else None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, singledispatch
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ import duckdb
 from liftline.pipelines.catalog import column_key
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.sources import People
-from liftline.pipelines.database import Connection, first_row, literal, read_parquet
+from liftline.pipelines.database import Connection, first_row, literal, on_driver, read_parquet
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.record import InputFile
 from liftline.pipelines.sources import casts
@@ -57,7 +57,7 @@ class OpenSource:
         self._surveys: dict[tuple[SourceFile, int | None], dict[str, Style]] = {}
         named = [field for field in fields.values() if field.column]
         found = without_copies(locate(con, home, source, f"the path of {name}"), self.notes)
-        self.files = [open_file(con, each, source, [str(field.column) for field in named]) for each in found]
+        self.files = [open_file(on_driver(con), each, source, [str(field.column) for field in named]) for each in found]
         for column in source.missing if isinstance(source.missing, dict) else ():
             if column_key(column) not in self.columns:
                 offer = choices(column, self.columns.values())
@@ -91,19 +91,20 @@ class OpenSource:
 
     def load(self, table: str, may_be_empty: bool = False) -> None:
         """Create `table` with a column per field, and the rows in the files' order."""
+        self.create(table)
+        if not insert_files(self.con, self, table) and not may_be_empty:
+            raise InputError(f"{self.files[0].path} has no rows. Export it again, with its data.")
+
+    def create(self, table: str) -> None:
         self.con.execute(f"create table {table} ({', '.join(f'{n} {f.type}' for n, f in self.fields.items())})")
         if len(self.fields) > MANY_FIELDS:
             # Its time grows with the square of the columns, here and in later queries on this table.
             self.con.execute("set disabled_optimizers = 'common_subexpressions'")
-        # Hashed now, while DuckDB works: a downloaded copy does not outlast the connection.
-        with ThreadPoolExecutor(1) as hasher:
-            hasher.submit(self.fingerprints)
-            for file in self.files:
-                with explained(file.path):
-                    self._insert(table, file)
-                self.notes += file.notes
-        if not may_be_empty and not first_row(self.con, f"select count(*) from {table}")[0]:
-            raise InputError(f"{self.files[0].path} has no rows. Export it again, with its data.")
+
+    def insert(self, table: str, file: SourceFile) -> None:
+        with explained(file.path):
+            self._insert(table, file)
+        self.notes += file.notes
 
     def load_or_view(self, table: str) -> None:
         """As `load`, but typed Parquet files stay where they are. Query them only inside `blaming`."""
@@ -209,6 +210,24 @@ class OpenSource:
         )
         cleaned = ", ".join(f"{column.sql} as {name}" for name, column in columns.items()) or "1"
         return f"select {', '.join(typed)} from (select {cleaned} from {rows}) as clean"
+
+
+@singledispatch
+def insert_files(con: Connection, source: OpenSource, table: str) -> int:
+    """Returns the number of rows."""
+    # Hashed now, while DuckDB works: a downloaded copy does not outlast the connection.
+    with ThreadPoolExecutor(1) as hasher:
+        hasher.submit(source.fingerprints)
+        for file in source.files:
+            source.insert(table, file)
+    return int(first_row(con, f"select count(*) from {table}")[0])
+
+
+@singledispatch
+def insert_cast(con: Connection, table: str, values: str, rows: str, blamed: Path) -> None:
+    """Adds the `values`, which may be casts, of each row of the query `rows`."""
+    with explained(blamed):
+        con.execute(f"insert into {table} select {values} from ({rows}) order by person_key")
 
 
 def _is_filled(file: SourceFile) -> str:

@@ -3,7 +3,7 @@
 import glob
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, singledispatch
 from pathlib import Path, PosixPath
 
 from liftline.pipelines.config.reading import POSTGRESQL, S3, Source
@@ -44,6 +44,7 @@ def find_files(home: Path, pattern: str, setting: str) -> list[Path]:
     raise InputError(f"No file matches {home / pattern}. Correct {setting}.{hint}")
 
 
+@singledispatch
 def locate(con: Connection, home: Path, source: Source, setting: str) -> list[Located]:
     if source.path.startswith(POSTGRESQL):
         copy_postgresql_table(source, copy := scratch_file(con, ".parquet"))

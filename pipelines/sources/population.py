@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from liftline.pipelines.catalog import is_named
 from liftline.pipelines.config.sources import Audience, Exposures, People
-from liftline.pipelines.database import Connection, connect, first_row, literal
+from liftline.pipelines.database import Connection, first_row, literal
+from liftline.pipelines.engine import connect_engine
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ledger import read_ledger
 from liftline.pipelines.memory import database_limits
@@ -77,7 +78,7 @@ def load_population(con: Connection, run: Run, dates_only: bool) -> list[OpenSou
 @contextmanager
 def current_sends(run: Run) -> Iterator[Connection]:
     """given_exposures as the log stands now, past as-of too. It decides only what may go out."""
-    with connect(zone=run.campaign.timezone.key) as con:
+    with connect_engine(run) as con:
         _load_assignments(con, run, _open_assignments(con, run))
         yield con
 
@@ -89,7 +90,9 @@ def _load_assignments(con: Connection, run: Run, assignments: OpenSource) -> Non
         con.execute(f"update {assignments.table} set outcome = {' + '.join(terms)}")
     # A CRM may log a cell with the quote that kept it text in the list.
     for column in ("person_id", "arm") if assignments.name == "exposures" else ():
-        con.execute(f"update given_exposures set {column} = {column}[2:] where regexp_matches({column}, '^''[=@+-]')")
+        con.execute(
+            f"update given_exposures set {column} = substr({column}, 2) where regexp_matches({column}, '^''[=@+-]')"
+        )
 
 
 def _open_assignments(con: Connection, run: Run) -> OpenSource:

@@ -4,10 +4,10 @@
 `table`. `exposures` points at the record that described the person.
 """
 
-from liftline.pipelines.database import Connection, first_row
+from liftline.pipelines.database import Connection, create_numbered, first_row
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.sources.attributes import Attribute, typed_value
-from liftline.pipelines.sources.loading import OpenSource, explained
+from liftline.pipelines.sources.loading import OpenSource, insert_cast
 from liftline.pipelines.sources.lookups import joins
 from liftline.pipelines.sources.sends import LEDGER_COLUMNS
 
@@ -20,11 +20,12 @@ def drop_repeats(con: Connection, source: OpenSource) -> int:
     (repeats,) = first_row(con, f"select count(*) - count(distinct ({key})) from {table}")
     if repeats:
         con.execute(f"create or replace table {table} as select distinct * from {table}")
-        clashes = con.execute(f"select person_id from {table} group by {key} having count(*) > 1 order by 1").fetchall()
+        clashing = f"select person_id from {table} group by {key} having count(*) > 1"
+        clashes, example = first_row(con, f"select count(*), min(person_id) from ({clashing})")
         if clashes:
             per_wave = ", or name the 'wave' column" if source.name == "table" else ""
             raise InputError(
-                f"{source.files[0].path}: {len(clashes):,} ids, such as '{clashes[0][0]}', have several rows "
+                f"{source.files[0].path}: {clashes:,} ids, such as '{example}', have several rows "
                 f"that differ. Keep one row per person{per_wave}."
             )
     return int(repeats)
@@ -33,10 +34,7 @@ def drop_repeats(con: Connection, source: OpenSource) -> int:
 def number_people(con: Connection, tables: list[str]) -> None:
     """The table `everybody`, with a key for each id. Keys are in the order of the ids, and hold only for this run."""
     ids = " union all ".join(f"select person_id from {table}" for table in tables)
-    con.execute(f"""
-        create table everybody as
-        select (row_number() over (order by person_id))::int as person_key, person_id
-        from ({ids}) group by person_id""")
+    create_numbered(con, "everybody", "person_key", f"select person_id from ({ids}) group by person_id", "person_id")
 
 
 def create_records(
@@ -54,21 +52,20 @@ def create_records(
             f", {typed_value(each.source if each.source in lookups else source, each)}" for each in attributes
         )
         record_id = "-1 - given.rowid" if position else "given.rowid"
-        with explained(source.files[0].path):
-            con.execute(f"""
-                insert into records
-                select {record_id}, person_key, cluster_id, {source is described[-1]} {values}
-                from {source.table} as given join everybody using (person_id) {joins(lookups)} order by person_key""")
+        given = "".join(f", {each.column}" for each in attributes)
+        rows = f"""select {record_id} as record_id, person_key, cluster_id {given}
+            from {source.table} as given join everybody using (person_id) {joins(lookups)}"""
+        values = f"record_id, person_key, cluster_id, {source is described[-1]} {values}"
+        insert_cast(con, "records", values, rows, source.files[0].path)
 
     con.execute("create table categories (record_id bigint, person_key int, attribute_id integer, level text)")
     if categories := [attribute for attribute in attributes if attribute.kind == "category"]:
-        ids, columns = [each.id for each in categories], ", ".join(each.column for each in categories)
         con.execute(f"""
             insert into categories
-            from (select record_id, person_key, unnest({ids}), unnest([{columns}]) as level from records)
-            where level is not null""")
+            select record_id, person_key, substr(name, {len("attribute_") + 1}), level
+            from records unpivot (level for name in ({", ".join(each.column for each in categories)}))""")
         for each in categories:
-            con.execute(f"alter table records drop {each.column}")
+            con.execute(f"alter table records drop column {each.column}")
 
 
 def create_exposures(con: Connection, assignments: OpenSource, outcome_columns: int) -> None:

@@ -27,6 +27,7 @@ MIN_SHARE_WITH_NO_CONTROLS = 0.95
 # Fewer sends than this are a proof or a coincidence, and the list counts as never sent.
 MIN_SHARE_OF_LIST = 0.05
 DAYS_LATE = 28
+NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 def list_name(run: Run) -> str:
@@ -46,9 +47,11 @@ def add_ledger(con: Connection, run: Run, table: str) -> None:
         record.sent_lists = match_sends(con, run, earlier, record.as_of)
         # A send that has only a date would otherwise come before its list, and be its own feature.
         con.execute("""
-            update given_exposures set sent_for = list_wave, exposed_at = greatest(sends.exposed_at, cutoff)
-            from sends join (select list_wave, max(cutoff) as cutoff from entries group by all) using (list_wave)
-            where given_exposures.rowid = row_id""")
+            update given_exposures set sent_for = list_wave, exposed_at = greatest(exposed_at, cutoff)
+            from (
+                select row_id, list_wave, cutoff
+                from sends join (select list_wave, max(cutoff) as cutoff from entries group by all) using (list_wave)
+            ) as matched_sends where rowid = row_id""")
         by_name = {entry.name: entry for entry in earlier}
         for number, sent in enumerate(record.sent_lists, 1):
             _add_assignments(con, run, by_name[sent.entry], number, sent)
@@ -75,6 +78,7 @@ def match_sends(con: Connection, run: Run, entries: list[Entry], before: datetim
         f"{timestamp(entry.valid_until)})"
         for entry in entries
     )
+    waves = ", ".join(literal(entry.wave) for entry in entries)
     con.execute(f"""
         create or replace temp table listed as {listed};
         create or replace temp table entries as
@@ -82,14 +86,14 @@ def match_sends(con: Connection, run: Run, entries: list[Entry], before: datetim
         create or replace temp table sends as
         with logged as (
             select rowid as row_id, person_id, lower(arm) as arm, lower(wave) as wave, exposed_at,
-                coalesce(lower(wave), '') || '/' || timezone('UTC', exposed_at)::date as batch,
+                coalesce(lower(wave), '') || '/' || timezone('UTC', exposed_at)::date::text as batch,
                 coalesce(wave, timezone('UTC', exposed_at)::date::text) as own_wave
-            from given_exposures where exposed_at < coalesce({timestamp(before)}, 'infinity')
+            from given_exposures where exposed_at < {timestamp(before or NEVER)}
         ),
         controls as (select own_wave, max(exposed_at) as last_control from logged where arm = {control} group by all),
         unnamed as (
             select *, count(*) over (partition by batch) as size from logged left join controls using (own_wave)
-            where coalesce(wave, '') not in (select list_wave from entries)
+            where coalesce(wave, '') not in ({waves})
         ),
         fits as (
             select batch, list_wave, number, count(*) as matched
@@ -102,14 +106,14 @@ def match_sends(con: Connection, run: Run, entries: list[Entry], before: datetim
             group by batch, list_wave, number, size having matched >= {fitting} * size
         ),
         best as (
-            select batch, first(list_wave order by matched desc, number desc) as list_wave from fits group by batch
+            select batch, max_by(list_wave, (matched, number)) as list_wave from fits group by batch
         )
         select row_id, person_id, arm, exposed_at, list_wave from unnamed join best using (batch)
         union all
-        select row_id, person_id, arm, exposed_at, wave from logged where wave in (select list_wave from entries)""")
+        select row_id, person_id, arm, exposed_at, wave from logged where wave in ({waves})""")
     # Of a list's versions, the one that was sent is the one that the sends fit best.
     versions = con.execute("""
-        select first(number order by sent desc, size, number desc) from (
+        select max_by(number, (sent, -size, number)) from (
             select list_wave, number, count(distinct person_id) as sent
             from sends join listed using (person_id, arm) join entries using (number, list_wave) group by all
         ) join (select number, count(*) as size from listed group by number) using (number)
@@ -135,10 +139,10 @@ def _as_sent(con: Connection, run: Run, entry: Entry, control: str) -> SentList 
     first_send = first_send.replace(tzinfo=UTC)
     listed, sent, held_out, others, sends = first_row(
         con,
-        f"""select count(rank), count(*) filter (rank is not null and {_was_sent(run, entry, first_send)}),
+        f"""select count(rank), count(*) filter (rank is not null and sent_to is not null),
             count(times) filter (reason = 'holdout'), count(times) filter (reason = 'not targeted'),
             sum(times) filter (rank is not null)
-        from {_rows(run, entry)}
+        from {_with_sends(run, entry, first_send)}
         left join (select person_id, count(distinct exposed_at) as times from {of_list} group by all)
         using (person_id)""",
     )
@@ -154,10 +158,13 @@ def _as_sent(con: Connection, run: Run, entry: Entry, control: str) -> SentList 
     )
 
 
-def _was_sent(run: Run, entry: Entry, first_send: datetime) -> str:
+def _with_sends(run: Run, entry: Entry, first_send: datetime) -> str:
+    """The list's rows, with `sent_to` where their message went out before the window closed."""
     closes = timestamp(first_send + timedelta(days=run.campaign.outcome.window_days))
-    return f"""(person_id, lower(arm)) in (
-        select (person_id, arm) from sends where list_wave = {literal(entry.wave)} and exposed_at < {closes})"""
+    return f"""{_rows(run, entry)} left join (
+        select distinct person_id as sent_to, arm as sent_arm from sends
+        where list_wave = {literal(entry.wave)} and exposed_at < {closes}
+    ) as in_time on person_id = sent_to and lower(arm) = sent_arm"""
 
 
 def _add_assignments(con: Connection, run: Run, entry: Entry, number: int, sent: SentList) -> None:
@@ -166,8 +173,8 @@ def _add_assignments(con: Connection, run: Run, entry: Entry, number: int, sent:
         insert into given_exposures by name
         select person_id, wave, arm, probability, stratum, uplift as predicted_uplift, {number} as list_number,
             {timestamp(max(sent.first_send, entry.cutoff))} as exposed_at, {timestamp(entry.cutoff)} as listed_at,
-            bool_or({_was_sent(run, entry, sent.first_send)}) over (partition by listed_as) as was_sent
-        from {_rows(run, entry)}""")
+            bool_or(sent_to is not null) over (partition by listed_as) as was_sent
+        from {_with_sends(run, entry, sent.first_send)}""")
 
 
 def _rows(run: Run, entry: Entry) -> str:

@@ -33,8 +33,8 @@ def load_answers(con: Connection, run: Run) -> list[OpenSource]:
         con.execute(f"delete from asked where lower(question) is distinct from lower({literal(question)})")
 
     def place_in(answers: list[str]) -> str:
-        keys = ", ".join(casts.label_key(literal(answer)) for answer in answers)
-        return f"list_position([{keys}], lower(answer))"
+        places = (f"when {casts.label_key(literal(answer))} then {n}" for n, answer in enumerate(answers, 1))
+        return f"(case lower(answer) {' '.join(places)} end)"
 
     place, known = place_in(survey.scale), place_in([*survey.scale, *survey.no_answer])
     off_scale = f"select distinct answer from asked where {known} is null and {casts.present('answer')} is not null"
@@ -48,10 +48,10 @@ def load_answers(con: Connection, run: Run) -> list[OpenSource]:
     no_time = f"asked_at = {local_midnight('asked_at')}"
     con.execute(f"""
         insert into answers
-        select person_id, asked_at - to_microseconds(({no_time})::integer),
+        select person_id, case when {no_time} then asked_at - interval 1 microsecond else asked_at end as not_before,
             case when {no_time} then {local_midnight("asked_at + interval 36 hours")}
-                else asked_at + to_microseconds(1) end,
-            {place}
+                else asked_at + interval 1 microsecond end as over_at,
+            {place} as answer
         from asked
         -- Where a send has only a date, an answer of that day could have come before it or after.
         anti join exposures on asked.person_id = exposures.person_id and exposed_at = {local_midnight("asked_at")}

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from liftline.pipelines.catalog import column_key, is_named
 from liftline.pipelines.clock import parse_moment
 from liftline.pipelines.config.sources import Votes
-from liftline.pipelines.database import Connection, literal
+from liftline.pipelines.database import Connection, first_row, literal
 from liftline.pipelines.errors import InputError, ValidationFailed
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources import casts
@@ -87,14 +87,17 @@ def _load_wide(con: Connection, run: Run, source: Votes) -> OpenSource:
         fields[f"voted_{number}"] = Field(column, "sources.votes.elections", cast, "double", may_be_absent=awaited)
     votes = OpenSource(con, run.home, "votes", source, {"person_id": id_field("votes", source.id)} | fields)
     votes.load(votes.table)
-    for voted, day, (column, election) in zip(fields, days, source.elections.items(), strict=True):
+    # A column in which nobody voted is one that the file does not report yet.
+    reported = first_row(con, f"select {', '.join(f'max({voted}) > 0' for voted in fields)} from {votes.table}")
+    for voted, day, is_reported, (column, election) in zip(
+        fields, days, reported, source.elections.items(), strict=True
+    ):
         if is_named(column, run.campaign.features.exclude) and day != outcome_election(run):
             continue
-        # A column in which nobody voted is one that the file does not report yet.
         con.execute(f"""
             insert into votes
             select person_id, {timestamp(day)}, lower({literal(election.type or "")}), {voted} from {votes.table}
-            where {voted} is not null and (select max({voted}) > 0 from {votes.table})""")
+            where {voted} is not null and {bool(is_reported)}""")
     return votes
 
 

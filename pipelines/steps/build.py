@@ -1,35 +1,34 @@
 """Has dbt build features and labels, and writes them out under their readable names."""
 
 from dataclasses import asdict
+from pathlib import Path
 
-from liftline.pipelines.cache import fill_cache, offer_cache
+from liftline.pipelines.cache import fill_cache
 from liftline.pipelines.catalog import Feature, without
-from liftline.pipelines.database import Connection, connect, first_row, read_parquet, write_parquet
-from liftline.pipelines.dbt import run_dbt
+from liftline.pipelines.database import Connection, first_row, write_parquet
 from liftline.pipelines.export import LEADING_COLUMNS, UNIT_NAME, export_features
+from liftline.pipelines.export_parts import export_parts
 from liftline.pipelines.files import replacing
-from liftline.pipelines.memory import database_limits
-from liftline.pipelines.own_models import build_own_models, gather_own_columns, offer_people
+from liftline.pipelines.own_models import build_own_models, gather_own_columns
 from liftline.pipelines.run import Run
+from liftline.pipelines.warehouse import Warehouse
 
 
 def build(run: Run) -> None:
-    limits = database_limits(run.campaign)
     # Built aside and moved into place, so that someone reading the last warehouse locks nothing.
-    with replacing(run.dir / "warehouse") as folder:
-        folder.mkdir()
-        warehouse = folder / "warehouse.duckdb"
-        with connect(warehouse, run.dir, **limits) as con:
-            con.execute("create schema raw")
-            for table in (run.work / "raw").glob("*.parquet"):
-                con.execute(f"create view raw.{table.stem} as from {read_parquet(table)}")
-            offer_cache(con, run)
-            if run.campaign.features.models:
-                offer_people(con)
-        run_dbt(["build", "--exclude-resource-type", "unit_test"], warehouse, run.dir / "logs", limits)
+    with replacing(run.dir / "warehouse") as folder, (warehouse := _warehouse(run, folder)).opened():
+        warehouse.dbt(["build", "--exclude-resource-type", "unit_test"])
         own_tables = build_own_models(run, warehouse) if run.campaign.features.models else []
-        with connect(warehouse, run.dir, **limits) as con:
+        with warehouse.connect() as con:
             _export(con, run, own_tables)
+
+
+def _warehouse(run: Run, folder: Path) -> Warehouse:
+    if not run.campaign.on_spark:
+        return Warehouse(run, folder)
+    from liftline.pipelines.spark.warehouse import SparkWarehouse
+
+    return SparkWarehouse(run, folder)
 
 
 def _export(con: Connection, run: Run, own_tables: list[str]) -> None:
@@ -39,6 +38,12 @@ def _export(con: Connection, run: Run, own_tables: list[str]) -> None:
     kept = without(named, run.campaign.features.exclude, "exclude", known)
     run.write_details("features", [asdict(named[index]) for index in kept])
     chosen = {named[index].name: values[index] for index in kept}
+    if len(run.campaign.outcome.parts) > 1:
+        with replacing(run.work / "outcome_parts.parquet") as scratch:
+            write_parquet(con, "select exposure_id, part_id, value from int_outcome_parts", scratch)
+    if run.campaign.on_spark:
+        export_parts(con, run, chosen, bool(own_tables))
+        return
     export_features(con, chosen, bool(own_tables), run.dir / "training.parquet", run.work / "audience.parquet")
     (run.record.counts["features_from_cache"],) = first_row(con, "select count(*) from int_reused")
     with replacing(run.work / "rows.parquet") as scratch:
@@ -54,9 +59,6 @@ def _export(con: Connection, run: Run, own_tables: list[str]) -> None:
             order by exposure_id""",
             scratch,
         )
-    if len(run.campaign.outcome.parts) > 1:
-        with replacing(run.work / "outcome_parts.parquet") as scratch:
-            write_parquet(con, "select exposure_id, part_id, value from int_outcome_parts", scratch)
     behaviour = con.execute("""
         select feature_id - 1, measure || '_' || part_of from feature_catalog where family = 'behaviour'""").fetchall()
     fill_cache(con, run, {column: named[index].name for index, column in behaviour if index in kept})
@@ -66,7 +68,7 @@ def _name_features(con: Connection, own_tables: list[str]) -> tuple[list[Feature
     """Each feature, and the SQL for its value."""
     entries = con.execute("""
         select 'features.feature_' || feature_id, name, family, origin, measure,
-            case when family = 'category' then name[length(origin) + 2:] end
+            case when family = 'category' then substr(name, length(origin) + 2) end
         from feature_catalog order by feature_id""").fetchall()
     entries += [
         (f"own.own_{number}", column, "own", table, "number", None)

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
 
 from liftline.models.effects import average_effects, uplift_of
 from liftline.models.estimate import Interval
@@ -20,11 +23,10 @@ from liftline.pipelines.dataset import (
     read_catalog,
     read_dataset,
     read_features,
-    read_frame,
     read_names,
 )
 from liftline.pipelines.drivers import describe_rules
-from liftline.pipelines.eligibility import screened_audience
+from liftline.pipelines.eligibility import count_eligible
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.explain import explain_verdict
 from liftline.pipelines.fading import since
@@ -39,7 +41,7 @@ from liftline.pipelines.run import Run
 
 def evaluate(run: Run) -> None:
     data, record = read_dataset(run), run.record
-    rows, policy, eligible = data.rows, policy_of(record), int(screened_audience(run)["eligible"].sum())
+    rows, policy, eligible = data.rows, policy_of(record), count_eligible(run)
     recent = since(data, record.effect_moved_in)
     tested, place = recent & rows["held_out"].to_numpy(), rows["training_row"]
     predicted = map_features(run, load_learner(run.work / "models" / "evaluated").predict_outcomes, place[tested])
@@ -118,7 +120,10 @@ def _forecast(record: RunRecord, test: Rehearsal, predicted: np.ndarray, whole: 
 def _each_outcome(run: Run, data: Dataset) -> dict[str, OutcomePart]:
     if len(parts := run.campaign.outcome.parts) < 2:
         return {}
-    values, found = read_frame(run, "outcome_parts").set_index("exposure_id"), {}
+    # On Spark the file has every row, and only the sample's are wanted.
+    wanted = pc.field("exposure_id").isin(pa.array(data.rows["exposure_id"]))
+    batches = ds.dataset(run.work / "outcome_parts.parquet").to_table(filter=wanted, fragment_readahead=1)
+    values, found = batches.to_pandas().set_index("exposure_id"), {}
     for number, (name, part) in enumerate(parts.items()):
         outcome = values["value"][values["part_id"] == number].reindex(data.rows["exposure_id"], fill_value=0)
         trial = replace(data.trial, outcome=outcome.to_numpy(float))

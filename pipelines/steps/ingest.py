@@ -2,11 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from liftline.pipelines.database import Connection, connect, first_row, literal, write_parquet
+from liftline.pipelines.database import Connection, first_row, literal, write_parquet
+from liftline.pipelines.engine import connect_engine
 from liftline.pipelines.extras import require_sequence_extra
 from liftline.pipelines.files import replacing
 from liftline.pipelines.forgotten import leave_out_forgotten
-from liftline.pipelines.memory import database_limits, refuse_if_too_many
+from liftline.pipelines.memory import refuse_if_too_many
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.cutoff import set_cutoff
 from liftline.pipelines.sources.events import (
@@ -33,7 +34,7 @@ RAW_TABLES = {
     # Strangers, under negative keys, still show which elections were held and whether the file lists non-voters.
     "votes": """select person_key, given.* exclude (person_id) from {0} as given join (
         from people union all
-        select (-row_number() over (order by person_id))::int, person_id
+        select (-row_number() over (order by person_id))::int as person_key, person_id
         from {0} anti join everybody using (person_id) group by person_id
     ) using (person_id)""",
 }
@@ -44,13 +45,13 @@ def ingest(run: Run) -> None:
     if campaign.features.sequence:
         require_sequence_extra()
     with (
-        connect(spill_under=run.dir, zone=campaign.timezone.key, **database_limits(campaign)) as con,
+        connect_engine(run) as con,
         replacing(run.work / "raw") as raw,
         ThreadPoolExecutor(1) as hasher,
     ):
         raw.mkdir()
         record.notes, logs = [], open_events(con, run)
-        for log in logs:
+        for log in () if campaign.on_spark else logs:
             hasher.submit(log.fingerprints)
         with blaming(logs):
             load_events(con, run, logs)

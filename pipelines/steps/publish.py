@@ -1,9 +1,11 @@
 """Turns scores into the list, and makes it the latest unless it is held or a backfill."""
 
+from contextlib import ExitStack
 from datetime import timedelta
 
 from liftline.pipelines.assignments import draw_assignments
 from liftline.pipelines.delivery import deliver
+from liftline.pipelines.delivery.staging import stage
 from liftline.pipelines.eligibility import screened_audience
 from liftline.pipelines.files import sha256
 from liftline.pipelines.history import is_backfill
@@ -29,19 +31,21 @@ def publish(run: Run) -> None:
         record.status, record.reason = "held", verdict
         return
 
-    audience = screened_audience(run)
-    assignments = draw_assignments(run, audience)
-    if assignments is None or assignments["rank"].isna().all():
-        record.status, record.reason = "held", f"{verdict} {NOBODY}"
-        return
-
-    suppressed = audience["person_id"][audience["suppressed"]]
-    del audience
-    release_memory()
-    assert record.as_of
-    record.valid_until = record.as_of + timedelta(days=run.campaign.publish.valid_days)
-    with locked_latest(run.out) as live:
-        deliver(run, assignments, suppressed)
+    with ExitStack() as stack:
+        audience = stack.enter_context(screened_audience(run))
+        if not (assignments := draw_assignments(run, audience)):
+            record.status, record.reason = "held", f"{verdict} {NOBODY}"
+            return
+        suppressed = audience.then(lambda rows: rows["person_id"][rows["suppressed"]])
+        staged = stack.enter_context(stage(run, assignments, suppressed))
+        del audience, assignments, suppressed
+        release_memory()
+        if record.control_is_message:
+            record.counts["beyond_the_limits"] = record.counts["eligible"] - sum(staged.reasons.values())
+        assert record.as_of
+        record.valid_until = record.as_of + timedelta(days=run.campaign.publish.valid_days)
+        live = stack.enter_context(locked_latest(run.out))
+        deliver(run, staged)
         record.status, why = _fate(run, live)
         record.reason = f"{verdict} {why}".strip()
         if record.status == "published":

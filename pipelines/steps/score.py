@@ -1,16 +1,22 @@
 """Scores the audience in batches, once per arm, and finds what drives the scores and what has drifted."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from liftline.models.drift import stability_index
 from liftline.models.effects import uplift_of
+from liftline.models.learners import Learner
 from liftline.models.learners.storage import load_learner
 from liftline.models.trial import CONTROL
+from liftline.pipelines.catalog import Feature
 from liftline.pipelines.dataset import as_matrix, batch_rows, read_catalog, read_features, read_frame
 from liftline.pipelines.drivers import describe_drivers
+from liftline.pipelines.engine import list_parts, off_the_driver, parts_of
 from liftline.pipelines.files import replacing
+from liftline.pipelines.frames import join_files
 from liftline.pipelines.learning import fold_models, predict_by_fold, stored_model
 from liftline.pipelines.run import Run
 
@@ -19,22 +25,40 @@ SCHEMA = pa.schema({"person_id": pa.string(), "arm": pa.string(), "uplift": pa.f
 
 
 def score(run: Run) -> None:
-    catalog, arms = read_catalog(run), run.record.arms[1:]
+    models, catalog = _models(run)
+    every = run.record.counts["audience"] // DRIFT_ROWS + 1
+    scored = np.concatenate(parts_of(run, "audience").map(partial(_score_part, every)))
+    if run.campaign.on_spark:
+        files = [part.scores for part in list_parts(run, "audience")]
+        off_the_driver(run, lambda: join_files(files, run.dir / "scores.parquet"))
+
+    run.write_details("drivers", describe_drivers(models[0], scored, catalog))
+    place = read_frame(run, "valid")["training_row"]
+    learnt = read_features(run, place[:: len(place) // DRIFT_ROWS + 1], catalog)
+    drift = map(stability_index, learnt.T, scored.T)
+    run.write_details("drift", dict(zip((feature.name for feature in catalog), drift, strict=True)))
+
+
+def _models(run: Run) -> tuple[list[Learner], list[Feature]]:
     if run.record.kept_model:
         model, catalog = stored_model(run.out, run.record.kept_model)
-        models = [model]
-    else:
-        # A table's own people are each scored by the model that did not see them.
-        models = fold_models(run) if run.campaign.sources.scores_own_rows else [load_learner(run.dir / "model")]
-    audience, sample = pq.ParquetFile(run.work / "audience.parquet", pre_buffer=False), []
+        return [model], catalog
+    # A table's own people are each scored by the model that did not see them.
+    models = fold_models(run) if run.campaign.sources.scores_own_rows else [load_learner(run.dir / "model")]
+    return models, read_catalog(run)
 
+
+def _score_part(every: int, run: Run) -> np.ndarray:
+    """Returns the features of one person in `every`."""
+    (models, catalog), arms = _models(run), run.record.arms[1:]
+    audience, sample = pq.ParquetFile(run.work / "audience.parquet", pre_buffer=False), []
     with (
-        replacing(run.dir / "scores.parquet") as scratch,
+        replacing(run.scores) as scratch,
         pq.ParquetWriter(scratch, SCHEMA, use_dictionary=["arm"]) as scores,
     ):
         for batch in audience.iter_batches(batch_rows(catalog)):
             features = as_matrix(batch, catalog)
-            sample.append(features[:: audience.metadata.num_rows // DRIFT_ROWS + 1].copy())
+            sample.append(features[::every].copy())
             predicted = predict_by_fold(run, models, batch["unit"].to_pandas(), features)
             uplift = uplift_of(predicted)
             person, arm = np.indices(uplift.shape).reshape(2, -1)
@@ -45,10 +69,4 @@ def score(run: Run) -> None:
                 predicted[person, CONTROL],
             ]
             scores.write_table(pa.table(columns, schema=SCHEMA))
-
-    scored = np.concatenate(sample)
-    run.write_details("drivers", describe_drivers(models[0], scored, catalog))
-    place = read_frame(run, "valid")["training_row"]
-    learnt = read_features(run, place[:: len(place) // DRIFT_ROWS + 1], catalog)
-    drift = map(stability_index, learnt.T, scored.T)
-    run.write_details("drift", dict(zip((feature.name for feature in catalog), drift, strict=True)))
+    return np.concatenate(sample)

@@ -1,5 +1,5 @@
 -- One row per person and wave: the first exposure, which is the one that counts.
-with drawn as not materialized (
+with drawn as {{ inlined() }} (
     select *, {{ snapshot_id('wave_number') }} as exposure_id
     from {{ ref('stg_exposures') }}
     inner join {{ ref('int_waves') }} using (wave)
@@ -16,7 +16,8 @@ ordered as (
         *,
         -- A hash breaks ties, so that neither row order nor an arm's name decides them.
         row_number() over (
-            partition by exposure_id order by exposed_at, md5(concat(person_id, arm)), logged_probability, logged_outcome
+            partition by exposure_id
+            order by exposed_at, md5(concat(person_id, arm)), logged_probability nulls last, logged_outcome nulls last
         ) as position,
         min(arm) over (partition by exposure_id) <> max(arm) over (partition by exposure_id) as in_two_arms
     from drawn

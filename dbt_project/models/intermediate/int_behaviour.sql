@@ -64,14 +64,16 @@ select
     {%- endfor %}
 from totals
 
-union all by name
+union all
 
 -- A kind that the cache lacks is one that these people did not have, or their checksum would differ.
 select
     snapshot_id,
     person_key
-    {%- for column in cached if column != 'cached_row' %},
-    {{ column }}
+    {%- for type_id, code, has_value in activities %}
+    {%- for measure in behaviour_measures() if has_value or not measure.startswith('value') %},
+    {{ measure ~ '_' ~ code if measure ~ '_' ~ code in cached else 'null' }}
+    {%- endfor %}
     {%- endfor %}
 from {{ cache }}
 inner join {{ ref('int_reused') }} using (cached_row)

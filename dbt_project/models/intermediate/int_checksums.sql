@@ -9,6 +9,7 @@ parts as (
     from {{ ref('int_history') }}
     inner join activities using (type_id)
     inner join {{ ref('int_spans') }} using (person_key)
+    where {{ keeps_a_cache() }}
 )
 
 select

@@ -14,4 +14,4 @@ arms as (
 select person_key, exposed_at, arm, type_id
 from sends
 inner join arms using (arm)
-order by person_key
+{{ stored_in_order('person_key') }}

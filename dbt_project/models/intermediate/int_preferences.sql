@@ -30,4 +30,4 @@ from shares
 inner join levels using (attribute, level)
 cross join {{ source('raw', 'settings') }}
 where position <= max_levels
-order by person_key
+{{ stored_in_order('person_key') }}

@@ -36,4 +36,4 @@ select snapshot_id, is_audience, person_key, 0, null, null, answer
 from answers
 where position = 1
 
-order by person_key
+{{ stored_in_order('person_key') }}

@@ -11,4 +11,4 @@ select snapshot_id, person_key, cached_row
 from {{ ref('int_snapshots') }}
 inner join cached using (person_key, features_at)
 where not is_audience
-order by person_key
+{{ stored_in_order('person_key') }}

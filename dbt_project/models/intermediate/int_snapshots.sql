@@ -35,4 +35,4 @@ select
 from audience
 cross join {{ source('raw', 'settings') }}
 
-order by snapshot_id
+{{ stored_in_order('snapshot_id') }}

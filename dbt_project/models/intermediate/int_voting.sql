@@ -44,4 +44,4 @@ inner join elections
     on {{ add_days('election_at', 1) }} <= reported_by
     and reported_by < {{ add_days('coalesce(next_election_at, reported_by)', 1) }}
 left join cast_before using (snapshot_id, item_id)
-order by person_key
+{{ stored_in_order('person_key') }}

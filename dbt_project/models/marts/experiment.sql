@@ -43,4 +43,4 @@ inner join shares
     on labelled.wave_number = shares.wave_number and labelled.drawn_in_wave = shares.drawn_in_wave
     and stratum_or_none = shares.stratum and labelled.arm = shares.arm
 left join {{ source('raw', 'records') }} using (person_key, record_id)
-order by exposure_id
+{{ stored_in_order('exposure_id') }}

@@ -1,10 +1,8 @@
 -- One row per feature: its name, the column or history it comes from, and how it is measured.
 -- `part_of` is a level's attribute, or a behaviour's activity.
 with behaviour_measures as (
-    select 'recency_days' as measure, false as needs_value
-    {%- for days in behaviour_windows() %}
-    union all select 'count_{{ days }}d', false
-    union all select 'value_{{ days }}d', true
+    {%- for measure in behaviour_measures() %}
+    {{ 'union all ' if not loop.first }}select '{{ measure }}' as measure, {{ measure.startswith('value') }} as needs_value
     {%- endfor %}
 ),
 

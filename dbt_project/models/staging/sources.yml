@@ -1,5 +1,6 @@
 sources:
   - name: raw
+    schema: "{{ env_var('LIFTLINE_RAW_SCHEMA', 'raw') }}"
     description: What the ingest step wrote. Times are UTC.
     tables:
       - name: people

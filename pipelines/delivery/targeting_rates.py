@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from liftline.pipelines.database import connect, read_parquet
+from liftline.pipelines.database import Connection, read_parquet
 from liftline.pipelines.run import Run
 
 # A smaller group's rate would say too much about its members.
@@ -10,15 +10,13 @@ SMALLEST_GROUP = 20
 MOST_GROUPS, BANDS = 20, 5
 
 
-def record_targeting_rates(run: Run, assignments: pd.DataFrame) -> None:
-    """Among the eligible. A rollback has no sources of its own, and keeps the rates of the list that it restores."""
+def record_targeting_rates(con: Connection, run: Run) -> None:
+    """Among those `drawn`. A rollback has no sources of its own, and keeps the rates of the list that it restores."""
     if not run.campaign.features.sensitive or not (path := run.work / "sensitive.parquet").exists():
         return
-    with connect() as con:
-        con.register("drawn", assignments[["person_id", "arm"]])
-        counts = con.execute(f"""
-            select name, min(min(level)) over (partition by name, lower(level)) as level, arm, count(*) as people
-            from {read_parquet(path)} join drawn using (person_id) group by name, lower(level), arm""").df()
+    counts = con.execute(f"""
+        select name, min(min(level)) over (partition by name, lower(level)) as level, arm, count(*) as people
+        from {read_parquet(path)} join drawn using (person_id) group by name, lower(level), arm""").df()
     rates = {name: _rates(rows, run.record.messages) for name, rows in counts.groupby("name")}
     run.write_details("targeting_rates", rates)
 

@@ -1,0 +1,34 @@
+{# DuckDB skips whole blocks of a sorted table. On Spark the sort would only cost a shuffle. #}
+{% macro stored_in_order(column) -%}
+    {{ adapter.dispatch('stored_in_order', 'liftline')(column) }}
+{%- endmacro %}
+
+{% macro duckdb__stored_in_order(column) -%} order by {{ column }} {%- endmacro %}
+
+{% macro spark__stored_in_order(column) -%} {%- endmacro %}
+
+{# DuckDB would store a CTE that is read twice. #}
+{% macro inlined() -%}
+    {{ adapter.dispatch('inlined', 'liftline')() }}
+{%- endmacro %}
+
+{% macro duckdb__inlined() -%} not materialized {%- endmacro %}
+
+{% macro spark__inlined() -%} {%- endmacro %}
+
+{% macro all_but(columns) -%}
+    {{ adapter.dispatch('all_but', 'liftline')(columns) }}
+{%- endmacro %}
+
+{% macro duckdb__all_but(columns) -%} * exclude ({{ columns }}) {%- endmacro %}
+
+{% macro spark__all_but(columns) -%} * except ({{ columns }}) {%- endmacro %}
+
+{# Runs on Spark keep no cache, and so need no pass over the events for one. #}
+{% macro keeps_a_cache() -%}
+    {{ adapter.dispatch('keeps_a_cache', 'liftline')() }}
+{%- endmacro %}
+
+{% macro duckdb__keeps_a_cache() -%} true {%- endmacro %}
+
+{% macro spark__keeps_a_cache() -%} false {%- endmacro %}

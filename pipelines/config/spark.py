@@ -1,0 +1,29 @@
+"""How a campaign with `engine: spark` uses its cluster."""
+
+import re
+
+from pydantic import Field, field_validator
+
+from liftline.pipelines.config.reading import HOLDS_A_SECRET
+from liftline.pipelines.config.section import Section
+
+# As in fs.s3a.secret.key, and Azure's fs.azure.account.key.NAME.
+NAMES_A_SECRET = re.compile(r"(?i)password|secret|token|(access|account|private)[._]?key|credential$")
+
+
+class Spark(Section):
+    master: str | None = None
+    settings: dict[str, str] = {}
+    sample_rows: int = Field(default=2_000_000, ge=10_000)
+    rows_per_part: int = Field(default=500_000, ge=5000)
+
+    @field_validator("settings")
+    @classmethod
+    def _hold_no_secret(cls, settings: dict[str, str]) -> dict[str, str]:
+        for name, value in settings.items():
+            if NAMES_A_SECRET.search(name) or HOLDS_A_SECRET.search(value):
+                raise ValueError(
+                    f"'{name}' holds a password or key, and every run keeps a copy of its settings. Move it to "
+                    "spark-defaults.conf, in the folder that SPARK_CONF_DIR names."
+                )
+        return settings

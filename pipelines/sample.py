@@ -1,0 +1,81 @@
+"""On Spark, brings the driver a weighted sample of the valid rows, on which it trains and evaluates.
+
+Every draw keeps the same share of its rows, taken from its larger arms first. A row's probability becomes that of its
+arm among those kept, so the sample is itself a randomised experiment on the same population.
+"""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from liftline.models.parts import Parts
+from liftline.models.sampling import even_rates, uniform_draw
+from liftline.pipelines.database import connect, read_parquet, write_parquet
+from liftline.pipelines.dataset import NAMES, feature_batches, read_catalog, read_frame, read_names
+from liftline.pipelines.draws import Cells
+from liftline.pipelines.engine import TASK_LIMITS, off_the_driver
+from liftline.pipelines.files import PARTIAL, replacing
+from liftline.pipelines.frames import save_frame
+from liftline.pipelines.run import Run
+
+# Where people's probabilities differ by more, favouring an arm would also favour a kind of person.
+MOST_VARIATION = 0.01
+
+
+def bring_sample(run: Run, parts: Parts[tuple[Run, pd.DataFrame]], cells: Cells) -> pd.DataFrame:
+    """The sampled rows, whose ids and features it leaves in work/."""
+    cap, (total, sums) = run.campaign.spark.sample_rows, parts.total(lambda part: cell_sums(part[1], cells))
+    share = min(cap / total, 1)
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=run.work) as scratch:
+        taken = parts.total(partial(_take, Path(scratch), cells, share, sampling_rates(share, *sums)))
+        off_the_driver(run, partial(_gather, run, Path(scratch)))
+    run.record.counts |= {"sample_cap": cap, "rows_in_the_sample": taken, "rows_beyond_the_sample": total - taken}
+    unit = pd.factorize(read_names(run, places := pd.DataFrame({"row": np.arange(taken, dtype=np.int32)})))[0]
+    return read_frame(run, "rows").assign(row=places["row"], training_row=places["row"], unit=unit.astype(np.int32))
+
+
+def cell_sums(rows: pd.DataFrame, cells: Cells) -> tuple[int, np.ndarray]:
+    """The number of rows, and for the comparable ones each cell's sums of probability to the power 0, 1 and 2."""
+    compared = rows[rows["comparable"]]
+    places, probability = cells.of(compared), compared["probability"].to_numpy()
+    return len(rows), np.array([cells.count(places, probability**power) for power in range(3)])
+
+
+def sampling_rates(share: float, sizes: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    rates = np.full(sizes.shape, float(share))
+    is_even = (sizes * squares <= (1 + MOST_VARIATION**2) * sums**2).all(axis=1)
+    for draw in np.flatnonzero(is_even & (share < 1)):
+        rates[draw] = even_rates(share * sizes[draw].sum(), sizes[draw])
+    return rates
+
+
+def sampled(rows: pd.DataFrame, draw: np.ndarray, cells: Cells, share: float, rates: np.ndarray) -> pd.DataFrame:
+    rate = np.where(rows["comparable"], rates.ravel()[cells.of(rows)], share)
+    return rows.assign(probability=rows["probability"] * rate / share)[draw < rate]
+
+
+def _take(folder: Path, cells: Cells, share: float, rates: np.ndarray, given: tuple[Run, pd.DataFrame]) -> int:
+    part, rows = given
+    rows = sampled(rows, uniform_draw(read_names(part, rows), f"{part.campaign.name}/sample"), cells, share, rates)
+    if len(rows):
+        features = pa.concat_tables(feature_batches(part, rows["training_row"], read_catalog(part)))
+        # The order goes under a name that no feature can have.
+        features = features.append_column("unit", pa.array(rows["exposure_id"]))
+        with replacing(folder / "training" / f"{part.part.name}.parquet") as scratch:
+            pq.write_table(features, scratch, compression="lz4")
+        with replacing(folder / "rows" / f"{part.part.name}.parquet") as scratch:
+            save_frame(rows.assign(**{name: read_names(part, rows, name).array for name in NAMES}), scratch, "lz4")
+    return len(rows)
+
+
+def _gather(run: Run, folder: Path) -> None:
+    """In the order that a run on one machine has."""
+    with connect(**TASK_LIMITS) as con:
+        for name, order in (("rows", "exposure_id"), ("training", "unit")):
+            with replacing(run.work / f"{name}.parquet") as scratch:
+                write_parquet(con, f"from {read_parquet(folder / name)} order by {order}", scratch)
