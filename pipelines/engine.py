@@ -51,9 +51,9 @@ def spread(run: Run, items: list[Result]) -> Parts[Result]:
     if not run.campaign.on_spark:
         return Parts(items)
     from liftline.pipelines.spark.parts import on_cluster
-    from liftline.pipelines.spark.session import spark_of
+    from liftline.pipelines.spark.session import scratch_for_step, spark_of
 
-    return on_cluster(spark_of(run), items)
+    return on_cluster(spark_of(run), items, scratch_for_step(run))
 
 
 def parts_of(run: Run, kind: Kind) -> Parts[Run]:

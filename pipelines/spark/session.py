@@ -65,6 +65,13 @@ def spark_of(run: Run) -> SparkSession:
     return _sessions[0]
 
 
+def scratch_for_step(run: Run) -> Path:
+    """A folder that lasts until the innermost `holding_spark` ends."""
+    return Path(
+        _holders[-1].enter_context(tempfile.TemporaryDirectory(prefix=PARTIAL, dir=run.dir, ignore_cleanup_errors=True))
+    )
+
+
 def cause_of(error: Exception) -> str:
     """One line of what may be pages of stack traces."""
     lines = [line.strip(": ") for line in str(error).splitlines()]
