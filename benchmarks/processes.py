@@ -18,15 +18,17 @@ LIFTLINE = Path(sys.executable).with_name("liftline")
 class Measured:
     seconds: float
     gib: float
+    own_gib: float
+    """Without the processes that it starts."""
     status: int
     output: str
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.gib:.2f} GiB, exit status {self.status}"
+        return f"{self.seconds:.2f} s, {self.gib:.2f} GiB ({self.own_gib:.2f} its own), exit status {self.status}"
 
 
 def measure(*command: object, cwd: Path) -> Measured:
-    started, peak = time.perf_counter(), 0
+    started, peak, own = time.perf_counter(), 0, 0
     with tempfile.TemporaryFile("w+") as output:
         process = psutil.Popen(list(map(str, command)), cwd=cwd, stdout=output, stderr=subprocess.DEVNULL)
         family = [process]
@@ -38,6 +40,7 @@ def measure(*command: object, cwd: Path) -> Measured:
                 # Looking for children costs enough to slow down what is measured.
                 family = [process, *process.children(recursive=True)] if turn % 10 == 0 else family
                 peak = max(peak, sum(each.memory_info().rss for each in family if each.is_running()))
+                own = max(own, process.memory_info().rss)
         seconds = time.perf_counter() - started
         output.seek(0)
-        return Measured(seconds, peak / 2**30, process.returncode, output.read())
+        return Measured(seconds, peak / 2**30, own / 2**30, process.returncode, output.read())

@@ -15,6 +15,7 @@ import pandas as pd
 
 from benchmarks.marketplace import write_marketplace
 from benchmarks.processes import LIFTLINE, measure
+from benchmarks.spark_cluster import spark_cluster
 from liftline.pipelines.files import sha256
 
 DATA = Path(tempfile.gettempdir(), "liftline-benchmarks")
@@ -160,6 +161,16 @@ def dag(people: str) -> None:
             ended = airflow.finished(airflow.trigger("liftline_marketplace", as_of="2025-04-14"))
             print(ended["tasks"]["publish"]["state"], f"{ended['duration']:.1f} s")
             server.terminate()
+
+
+def spark(people: str, sample_rows: str = "2000000") -> None:
+    """The memory is the driver's: its own is Python's, and the rest Java's."""
+    with tempfile.TemporaryDirectory() as scratch, spark_cluster(Path(scratch)) as cluster:
+        settings = cluster.settings(quick_start=False, sample_rows=sample_rows)
+        lines = "".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
+        record = run(f"{people} on Spark", folder := marketplace(people), settings=lines)
+    scores = pd.read_parquet(Path(record["dir"], "scores.parquet")).set_index("person_id")["uplift"]
+    print(f"regret {regret(folder, scores):.3f}; effect {record['effects']}")
 
 
 def score() -> None:

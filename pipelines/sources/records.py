@@ -72,7 +72,8 @@ def create_exposures(con: Connection, assignments: OpenSource, outcome_columns: 
     matched = "given.rowid = record_id" if assignments.name == "table" else "everybody.person_key = records.person_key"
     con.execute(f"""
         create table exposures as
-        select everybody.*, record_id, wave, exposed_at, arm, probability, outcome, {", ".join(LEDGER_COLUMNS)},
+        select everybody.person_key, person_id, record_id, wave, exposed_at, arm, probability, outcome,
+            {", ".join(LEDGER_COLUMNS)},
             case when wave is null then timezone('UTC', exposed_at)::date end as local_date,
             given.rowid as source_row
         from {assignments.table} as given join everybody using (person_id) left join records on {matched}

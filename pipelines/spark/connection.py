@@ -153,12 +153,13 @@ class SparkConnection(LikeConnection):
             marked = f"(select *, true as is_matched from {other.this.sql('duckdb')}) as {other.this.alias}"
             applies, rows = "is_matched", f"{name} left join {marked} on {applies}"
         values = {each.this.name: each.expression.sql("duckdb") for each in update.expressions}
-        old = {column: f"{name}.{column}" for column in self._table(name).columns}
+        schema = self._read(exp.table_(name), ROWID in self._table(name).columns or bool(other)).schema
+        old = {column: f"{name}.{column}" for column in schema.names}
         new = {column: f"case when {applies} then {values[column]} else {old[column]} end" for column in values}
         count = self.frame(f"select count(*) from {rows} where {applies}")
         columns = ", ".join(f"{value} as {column}" for column, value in (old | new).items())
         changed = self._result(parse_one(f"select {columns} from {rows}", "duckdb"))
-        self.keep(name, changed.select([changed[each.name].cast(each.dataType) for each in self._table(name).schema]))
+        self.keep(name, changed.select([changed[each.name].cast(each.dataType) for each in schema]))
         return Result(lambda: [tuple(*count.collect())])
 
     def _delete(self, name: str, applies: str) -> Result:
