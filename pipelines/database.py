@@ -18,6 +18,8 @@ from liftline.pipelines.files import PARTIAL
 
 Connection = duckdb.DuckDBPyConnection
 QUICK_PARQUET = "format parquet, compression lz4_raw, dictionary_size_limit 1000, write_bloom_filter false"
+# Not those that a lost task left half written.
+FILES_IN_FOLDER = "/[!.]*.parquet"
 CELLS_PER_GROUP = 2_000_000
 
 
@@ -51,7 +53,7 @@ def file_literal(path: Path) -> str:
 
 def read_parquet(*paths: Path) -> str:
     """Each is a file, or a folder of them as Spark writes it."""
-    patterns = (literal(glob.escape(str(path)) + "/[!.]*.parquet" * path.is_dir()) for path in paths)
+    patterns = (literal(glob.escape(str(path)) + FILES_IN_FOLDER * path.is_dir()) for path in paths)
     return f"read_parquet([{', '.join(patterns)}], hive_partitioning = false)"
 
 

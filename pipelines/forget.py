@@ -53,7 +53,7 @@ def forget(out: Path, ids: Iterable[str]) -> Erasure:
 
 
 def _from_run(erasure: Erasure, folder: Path) -> None:
-    for each in (folder, folder / "work"):
+    for each in (folder, folder / "work", *folder.glob("work/*/[0-9]*/")):
         remove_partial(each)
     held = [_held(erasure, path) for path in folder.glob("work/**/*.parquet") if path.is_file()]
     # Working files refer to each other by row, and a database keeps deleted rows in its free pages.

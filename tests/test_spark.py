@@ -38,8 +38,8 @@ def changed(file, **sections):
 
 
 def twin_on_spark(file, settings):
-    """In a folder whose name means something to SQL, to Spark and to Hadoop's patterns."""
-    folder = shutil.copytree(file.parent, file.parent.with_name("it's [on] ${spark} 100%"), symlinks=True)
+    """In a folder whose name means something to SQL and in a URL."""
+    folder = shutil.copytree(file.parent, file.parent.with_name("it's `on` $spark 100%20#"), symlinks=True)
     return changed(folder / file.name, **settings)
 
 
@@ -108,7 +108,8 @@ def test_the_drivers_memory_stays_flat_when_the_audience_grows_tenfold(cluster, 
 
 class TestInOneSession:
     @pytest.fixture(scope="class", autouse=True)
-    def session(self):
+    @classmethod
+    def session(cls):
         with holding_spark():
             yield
 
@@ -142,9 +143,8 @@ class TestInOneSession:
         pd.read_csv(twin.parent / "people.csv", dtype={"id": str}).to_parquet(
             twin.parent / "people", partition_cols=["city"]
         )
-        events = pd.read_parquet(world.folder / "events")
         spark = spark_of(Run.start(twin))
-        spark.createDataFrame(events.assign(at=events["at"].dt.tz_localize("UTC"))).createTempView("lake_events")
+        spark.catalog.createTable("lake_events", str(world.folder / "events"), "parquet")
         sources = read_yaml(twin)["sources"]
         sources["people"]["path"], sources["events"]["table"] = "people", "lake_events"
         del sources["events"]["path"]

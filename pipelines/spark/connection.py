@@ -6,7 +6,6 @@ stays in the driver's DuckDB, and is sent along with the queries that need it.
 
 from __future__ import annotations
 
-import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from pyspark.sql import functions as f
 from sqlglot import exp, parse_one
 
 from liftline.pipelines.database import (
+    FILES_IN_FOLDER,
     Connection,
     create_numbered,
     first_row,
@@ -96,14 +96,14 @@ class SparkConnection(LikeConnection):
 
     def stored(self, frame: DataFrame) -> DataFrame:
         """In files, which unlike a cached result outlast the executor that made them."""
-        frame.write.parquet(f"file:{(folder := scratch_file(self.driver, ''))}")
-        return self.spark.read.schema(frame.schema).parquet(hadoop_pattern(folder))
+        frame.write.parquet(address_of(folder := scratch_file(self.driver, "")))
+        return self.spark.read.schema(frame.schema).parquet(address_of(folder))
 
     def files(self, *paths: Path) -> DataFrame:
         """Parquet files, or folders of them. Given their schema, Spark needs no job to find it."""
-        first = next(paths[0].glob("[!.]*.parquet")) if paths[0].is_dir() else paths[0]
+        first = next(paths[0].glob(FILES_IN_FOLDER[1:])) if paths[0].is_dir() else paths[0]
         schema = self.spark.createDataFrame(pq.read_schema(first).empty_table()).schema
-        return self.spark.read.schema(schema).parquet(*map(hadoop_pattern, paths))
+        return self.spark.read.schema(schema).parquet(*map(address_of, paths))
 
     def _execute(self, sql: str, parameters: Any) -> Any:
         tree = parse_one(sql, "duckdb")
@@ -178,7 +178,7 @@ class SparkConnection(LikeConnection):
     def _read(self, table: exp.Table, with_rowids: bool) -> DataFrame:
         if isinstance(table.this, exp.ReadParquet):
             patterns = (each.name for each in table.this.expressions[0].expressions)
-            return self.files(*(Path(_unescaped(pattern.removesuffix("/[!.]*.parquet"))) for pattern in patterns))
+            return self.files(*(Path(pattern.removesuffix(FILES_IN_FOLDER)) for pattern in patterns))
         if table.db or table.name not in (*self.tables, *self._small):
             return self.spark.table(exp.table_(table.name, self.schemas[table.db], quoted=True).sql("spark"))
         if with_rowids and ROWID not in self._table(table.name).columns:
@@ -196,13 +196,9 @@ def connect_spark(run: Run, driver: Connection) -> SparkConnection:
     return SparkConnection(spark_of(run), driver)
 
 
-def hadoop_pattern(path: Path) -> str:
-    """Spark reads every path as a pattern, and by default looks for it in the cluster's own file system."""
-    return "file:" + re.sub(r"([\\{}\[\]*?])", r"\\\1", str(path))
-
-
-def _unescaped(pattern: str) -> str:
-    return re.sub(r"\[([*?[])\]", r"\1", pattern)
+def address_of(path: Path) -> str:
+    """With no scheme, Spark would look in the cluster's own file system."""
+    return f"file:{path}"
 
 
 def tables_read(tree: exp.Expr | None) -> list[exp.Table]:
@@ -223,14 +219,14 @@ def _(con: SparkConnection, query: str, path: Path) -> int:
     for order in list(tree.find_all(exp.Order)):
         if isinstance(order.parent, exp.Select):
             order.pop()
-    con.frame(tree).write.parquet(f"file:{path}")
+    con.frame(tree).write.parquet(address_of(path))
     return sum(pq.read_metadata(file).num_rows for file in path.glob("*.parquet"))
 
 
 @write_in_parts.register
 def _(con: SparkConnection, query: str, folder: Path, parts: int, unit: str = "unit") -> list[Path]:
     rows = con.frame(query).withColumn("part", f.pmod(f.xxhash64(unit), f.lit(parts)))
-    rows.repartition("part").write.partitionBy("part").parquet(f"file:{folder}")
+    rows.repartition("part").write.partitionBy("part").parquet(address_of(folder))
     return [folder / f"part={number}" for number in range(parts)]
 
 

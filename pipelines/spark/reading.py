@@ -30,9 +30,9 @@ from liftline.pipelines.sources.kinds import Profile, profile
 from liftline.pipelines.sources.loading import OpenSource, explained, insert_cast, insert_files
 from liftline.pipelines.sources.locations import Address, Located, locate
 from liftline.pipelines.sources.opening import open_file
-from liftline.pipelines.spark.connection import ROW_BITS, ROWID, SparkConnection, hadoop_pattern
+from liftline.pipelines.spark.connection import ROW_BITS, ROWID, SparkConnection, address_of
 from liftline.pipelines.spark.parts import on_cluster, or_refusal, unless_refused
-from liftline.pipelines.spark.session import cause_of
+from liftline.pipelines.spark.session import WILDCARDS, cause_of
 
 MOST_PROFILING_TASKS = 16
 
@@ -59,7 +59,7 @@ def _(con: SparkConnection, home: Path, source: Source, setting: str) -> list[Lo
         else:
             # Otherwise a folder such as user=007 would name user 7.
             con.spark.conf.set(inference := "spark.sql.sources.partitionColumnTypeInference.enabled", "false")
-            path = source.path if source.is_in_a_lake else hadoop_pattern(folder)
+            path = source.path if source.is_in_a_lake else address_of(Path(WILDCARDS.sub(r"\\\g<0>", str(folder))))
             rows = con.spark.read.parquet(path, mergeSchema=True)
             con.spark.conf.unset(inference)
         names = rows.columns

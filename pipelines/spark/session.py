@@ -39,6 +39,7 @@ DEFAULTS = {
     "spark.sql.ui.retainedExecutions": "20",
 }
 ON_THIS_MACHINE = re.compile(r"local|spark://(localhost|127\.0\.0\.1):")
+WILDCARDS = re.compile(r"[][{}*?\\]")
 LOGGING = f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}"
 
 _turn = threading.RLock()
@@ -58,6 +59,8 @@ def holding_spark() -> Iterator[None]:
 
 
 def spark_of(run: Run) -> SparkSession:
+    if wildcard := WILDCARDS.search(str(run.dir)):
+        raise InputError(f"Spark would take the '{wildcard[0]}' in {run.home} for a pattern. Rename that folder.")
     if not _sessions:
         _sessions.append(_holders[0].enter_context(_session(run)))
         _holders[0].callback(_sessions.clear)
@@ -123,7 +126,7 @@ def _check_executors(spark: SparkSession, run: Run) -> None:
         return found, os.access(folder, os.R_OK | os.W_OK)
 
     tasks = spark.sparkContext.defaultParallelism
-    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=run.out) as folder:
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=run.dir) as folder:
         seen = spark.sparkContext.parallelize([folder] * tasks, tasks).map(look).collect()
     if any(found != version("liftline") for found, _ in seen):
         raise InputError(

@@ -15,7 +15,7 @@ from liftline.pipelines.dbt_worker import run_on_spark
 from liftline.pipelines.engine import connect_engine
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.run import Run
-from liftline.pipelines.spark.connection import tables_read
+from liftline.pipelines.spark.connection import address_of, tables_read
 from liftline.pipelines.spark.session import spark_of
 from liftline.pipelines.warehouse import Warehouse
 
@@ -34,11 +34,11 @@ class SparkWarehouse(Warehouse):
         self._drop_schemas()
         try:
             for name, schema in self.schemas.items():
-                location = exp.Literal.string(f"file:{tables / (name or 'models')}").sql("spark")
+                location = exp.Literal.string(address_of(tables / (name or "models"))).sql("spark")
                 self.spark.sql(f"create schema {schema} location {location}")
             with self.connect() as con:
                 for table in (self.run.work / "raw").glob("*.parquet"):
-                    files = {"path": f"file:{table}", "schema": con.files(table).schema}
+                    files = {"path": address_of(table), "schema": con.files(table).schema}
                     self.spark.catalog.createTable(f"{self.schemas['raw']}.{table.stem}", source="parquet", **files)
                 for name, columns in NO_CACHE.items():
                     blanks = ", ".join(f"null::{type} as {column}" for column, type in columns.items())
