@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -32,6 +33,8 @@ REQUIRED = {
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
 }
+# A broadcast passes through the driver. By its size in Parquet, a table of a million people can seem small enough.
+BROADCASTS = {"spark.sql.autoBroadcastJoinThreshold": "64k", "spark.sql.adaptive.autoBroadcastJoinThreshold": "2m"}
 DEFAULTS = {
     # Its pages show the queries to anybody who can reach the port.
     "spark.ui.enabled": "false",
@@ -88,8 +91,10 @@ def _session(run: Run) -> Iterator[SparkSession]:
     with ExitStack() as stack:
         if not (spark := SparkSession.getActiveSession()):
             spark = stack.enter_context(_start(run, stack.enter_context(tempfile.TemporaryDirectory())))
-        for name, value in REQUIRED.items():
-            stack.callback(spark.conf.set, name, str(spark.conf.get(name)))
+        broadcasts = {name: run.campaign.spark.settings.get(name, value) for name, value in BROADCASTS.items()}
+        for name, value in (REQUIRED | broadcasts).items():
+            before = spark.conf.get(name, None)
+            stack.callback(partial(spark.conf.unset, name) if before is None else partial(spark.conf.set, name, before))
             spark.conf.set(name, value)
         yield spark
 
