@@ -53,13 +53,14 @@ def count_faults(
         from written_rows;
         select abs(count(*) - (select count(*) from drawn_rows where is_listed)) as missing_rows,
             count(*) - count(distinct person_id) as repeated_people,
-            count(*) filter (reason is null) as unknown_people,
-            count(*) filter (person_id in (from suppressed_rows)) as suppressed_people,
-            count(*) filter (reason = 'holdout') as held_out_people,
+            (select count(*) from checked anti join drawn_rows using (person_id)) as unknown_people,
+            (select count(*) from checked semi join suppressed_rows using (person_id)) as suppressed_people,
+            (select count(*) from checked semi join (from drawn_rows where reason = 'holdout') using (person_id))
+                as held_out_people,
             count(*) filter (list_contains(?, arm) is not true) as untested_arms,
             count(*) filter (is_unusable) as unusable_scores,
             count(*) filter (is_misplaced) as misplaced_ranks
-        from checked left join drawn_rows using (person_id)""",
+        from checked""",
         [arms],
     ).df()
     sizes = dict(con.execute("select arm, count(*) from checked group by arm").fetchall())

@@ -8,13 +8,22 @@ import numpy as np
 import pandas as pd
 
 from liftline.expectations.randomisation import FALSE_ALARM_RATE
-from liftline.models.balance import assignment_p, assignment_sums, balance_of, balance_sums, planned_split_p
+from liftline.models.balance import (
+    assignment_p,
+    assignment_sums,
+    balance_of,
+    balance_sums,
+    cell_totals,
+    planned_split_p,
+)
 from liftline.models.matrices import rows_at
 from liftline.models.trial import Trial
 
 MOST_SUSPECTS = 6
 # A published list was a fair draw for certain, so only a column that its sends changed should stop it.
 LIST_ALLOWANCE = 1000
+
+Totals = dict[tuple[int, ...], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -25,7 +34,15 @@ class Design:
     clustered: bool
 
 
-def wave_sums(rows: pd.DataFrame, features: np.ndarray, design: Design) -> dict[str, Any]:
+def draw_totals(rows: pd.DataFrame, design: Design) -> tuple[Totals, Totals]:
+    """Of the drawn units, and of the measured ones. `wave_sums` needs those of all parts together."""
+    drawn, measured = (randomised_units(each, design).query("probability < 1") for each in (rows, _known(rows)))
+    return _totals(drawn, design), _totals(measured, design)
+
+
+def wave_sums(
+    rows: pd.DataFrame, features: np.ndarray, design: Design, totals: tuple[Totals | None, ...] = (None, None)
+) -> dict[str, Any]:
     """Of one wave, or several together. Those of parts that share no unit add up.
 
     `rows` has wave_number, drawn_in_wave, list_number, stratum, unit, arm, in_two_arms, probability and outcome, and
@@ -33,7 +50,8 @@ def wave_sums(rows: pd.DataFrame, features: np.ndarray, design: Design) -> dict[
     """
     units = randomised_units(rows, design)
     drawn = units[units["probability"] < 1]
-    trial, missing = as_trial(drawn, design), drawn.groupby("arm")["missing"]
+    (trial, cells), missing = as_trial(drawn, design, totals[0]), drawn.groupby("arm")["missing"]
+    measured, unit_features, measured_cells = measured_units(rows, features, design, totals[1])
     return {
         "units": len(units),
         "in_two_arms": int(units["in_two_arms"].sum()),
@@ -42,9 +60,11 @@ def wave_sums(rows: pd.DataFrame, features: np.ndarray, design: Design) -> dict[
         "own": drawn["arm"][drawn["list_number"] == 0].value_counts().to_dict(),
         "drawn": missing.size().to_dict(),
         "missing": missing.sum().to_dict(),
-        "assignment": assignment_sums(trial) if design.probabilities_logged else {},
-        "missingness": balance_sums(trial, drawn[["missing"]].to_numpy(np.float32)) if drawn["missing"].any() else {},
-        "features": balance_sums(*measured_units(rows, features, design)),
+        "assignment": assignment_sums(trial, cells) if design.probabilities_logged else {},
+        "missingness": balance_sums(trial, drawn[["missing"]].to_numpy(np.float32), cells)
+        if drawn["missing"].any()
+        else {},
+        "features": balance_sums(measured, unit_features, measured_cells),
     }
 
 
@@ -93,23 +113,44 @@ def randomised_units(rows: pd.DataFrame, design: Design) -> pd.DataFrame:
     return units.drop_duplicates(["unit", "list_number" if design.clustered else "drawn_in_wave"])
 
 
-def measured_units(rows: pd.DataFrame, features: np.ndarray, design: Design) -> tuple[Trial, np.ndarray]:
-    """The drawn units whose outcome is known, each with its members' average features."""
-    known = rows[rows.get("sampled", rows["outcome"].notna())]
+def measured_units(
+    rows: pd.DataFrame, features: np.ndarray, design: Design, totals: Totals | None = None
+) -> tuple[Trial, np.ndarray, np.ndarray]:
+    """The drawn units whose outcome is known, each with its members' average features, and their `cell_totals`."""
+    known = _known(rows)
     units = randomised_units(known, design)
     if design.clustered:
         features = pd.DataFrame(features).groupby(_by_unit(known).ngroup().to_numpy()).mean().to_numpy(np.float32)
     units = units[units["probability"] < 1]
-    return as_trial(units, design), rows_at(features, units.index.to_numpy())
+    trial, cells = as_trial(units, design, totals)
+    return trial, rows_at(features, units.index.to_numpy()), cells
 
 
-def as_trial(units: pd.DataFrame, design: Design) -> Trial:
-    draw = units.groupby(["wave_number", "drawn_in_wave", "stratum"]).ngroup()
-    trial = Trial.from_frame(units.assign(wave=draw, outcome=0.0), design.arms)
+def as_trial(units: pd.DataFrame, design: Design, totals: Totals | None) -> tuple[Trial, np.ndarray]:
+    """With its `cell_totals`, which are its own unless those of all parts are given."""
+    trial, draws = _coded(units, design)
+    cells = np.array([totals[draw] for draw in draws]) if totals and draws else cell_totals(trial)
     if design.probabilities_logged:
-        return trial
-    sizes = trial.cell_sums()
-    return replace(trial, probability=(sizes / sizes.sum(axis=1, keepdims=True))[trial.wave, trial.arm])
+        return trial, cells
+    sizes = cells[:, 0]
+    shares = sizes / sizes.sum(axis=1, keepdims=True)
+    inverse = np.divide(sizes, shares**2, out=np.zeros(sizes.shape), where=sizes > 0)
+    return replace(trial, probability=shares[trial.wave, trial.arm]), np.stack([sizes, inverse], axis=1)
+
+
+def _totals(units: pd.DataFrame, design: Design) -> Totals:
+    trial, draws = _coded(units, design)
+    return dict(zip(draws, cell_totals(trial), strict=True))
+
+
+def _coded(units: pd.DataFrame, design: Design) -> tuple[Trial, list[tuple[int, ...]]]:
+    """With the draw that each of the trial's waves is."""
+    grouped = units.groupby(["wave_number", "drawn_in_wave", "stratum"], sort=False)
+    return Trial.from_frame(units.assign(wave=grouped.ngroup(), outcome=0.0), design.arms), list(grouped.size().index)
+
+
+def _known(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows.get("sampled", rows["outcome"].notna())]
 
 
 def _by_unit(rows: pd.DataFrame) -> Any:

@@ -60,13 +60,21 @@ class Moments:
 
 def logged_probability_p(trial: Trial) -> float:
     """Whether each arm came up as often as its logged probabilities say."""
-    return assignment_p(assignment_sums(trial))
+    return assignment_p(assignment_sums(trial, cell_totals(trial)))
 
 
-def assignment_sums(trial: Trial) -> dict[int, np.ndarray]:
+def cell_totals(units: Trial) -> np.ndarray:
+    """Waves by (units, sum of probability to the power -2) by arms.
+
+    The sums of a part take those of the whole: which arms its few units happen to have says nothing of the design.
+    """
+    return np.stack([units.cell_sums(), units.cell_sums(units.probability**-2)], axis=1)
+
+
+def assignment_sums(trial: Trial, totals: np.ndarray) -> dict[int, np.ndarray]:
     return {
         arm: np.array([residual.sum(), np.sum(np.bincount(trial.unit, residual) ** 2), variance.sum()])
-        for arm, residual, variance in _assignment_residuals(trial)
+        for arm, residual, variance in _assignment_residuals(trial, totals)
     }
 
 
@@ -76,13 +84,13 @@ def assignment_p(sums: Mapping[int, np.ndarray]) -> float:
 
 def balance(units: Trial, features: np.ndarray) -> Balance:
     """Whether any feature, or all of them together, predicts the arm."""
-    return balance_of(balance_sums(units, features), features.shape[1])
+    return balance_of(balance_sums(units, features, cell_totals(units)), features.shape[1])
 
 
-def balance_sums(units: Trial, features: np.ndarray) -> dict[int, Moments]:
+def balance_sums(units: Trial, features: np.ndarray, totals: np.ndarray) -> dict[int, Moments]:
     if not len(units) or not len((terms := _Terms(features, units.wave)).numbers):
         return {}
-    return {arm: terms.moments(residual, variance) for arm, residual, variance in _assignment_residuals(units)}
+    return {arm: terms.moments(residual, variance) for arm, residual, variance in _assignment_residuals(units, totals)}
 
 
 def balance_of(sums: Mapping[int, Moments], features: int) -> Balance:
@@ -120,12 +128,12 @@ def largest_gaps(gaps: np.ndarray, compared: np.ndarray) -> np.ndarray:
     return gaps[np.arange(len(gaps)), np.abs(gaps).argmax(axis=1)]
 
 
-def _assignment_residuals(units: Trial) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+def _assignment_residuals(units: Trial, totals: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """For each arm: a value per unit with mean zero under sound assignment, and its variance."""
-    size = units.cell_sums()
+    size = totals[:, 0]
     arms_in_wave = np.count_nonzero(size, axis=1)[units.wave]
     # The mean of 1/p over the whole wave, estimated from those who got the arm.
-    typical_inverse = units.cell_sums(units.probability**-2) / size.sum(axis=1, keepdims=True).clip(1)
+    typical_inverse = (totals[:, 1] / size.sum(axis=1, keepdims=True).clip(1)).clip(1)
     present = np.flatnonzero(size.sum(axis=0))
     # The second of two arms would only mirror the first.
     for arm in present[1:] if len(present) <= 2 else present:

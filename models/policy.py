@@ -100,10 +100,10 @@ class Policy:
     def options(self, predicted: np.ndarray, unit: np.ndarray) -> Options:
         """`unit` numbers the units from 0, with no gaps."""
         net, cost = (
-            np.column_stack([np.bincount(unit, column) for column in table.T])
+            np.column_stack([np.bincount(unit, column) for column in table.T]).astype(float)
             for table in (self.net(predicted, unit), self.cost(predicted.clip(0), unit))
         )
-        return Options(net, cost, np.bincount(unit, self.postage(unit)).round())
+        return Options(net, cost, np.bincount(unit, self.postage(unit)).round().astype(float))
 
 
 def pick(by_arm: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from liftline.pipelines.database import Connection, connect, file_literal, first_row, identifier, literal
@@ -14,12 +15,15 @@ from liftline.pipelines.database import Connection, connect, file_literal, first
 # can call nothing, and must reach the CRM unchanged.
 FORMULA_STARTS = ("=", "@", "+", "-")
 QUOTE = "'"
-HARMLESS = r"[+-]([\w.@-]*|[\d ().-]*)"
+HARMLESS = r"[+-]([\p{L}\p{N}_.@-]*|[\p{Nd} ().-]*)"
 
 
 def as_text(cells: pd.Series) -> pd.Series:
     suspect = cells.str.startswith(FORMULA_STARTS)
-    return cells.mask(suspect & ~cells.str.fullmatch(HARMLESS), QUOTE + cells) if suspect.any() else cells
+    if not suspect.any():
+        return cells
+    harmless = pc.match_substring_regex(pa.array(cells, pa.large_string()), rf"^({HARMLESS})\z").fill_null(False)
+    return cells.mask(suspect & ~harmless.to_numpy(zero_copy_only=False), QUOTE + cells)
 
 
 def read_cells(path: Path, columns: Sequence[str] = ()) -> pd.DataFrame:

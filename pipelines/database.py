@@ -72,10 +72,9 @@ def create_numbered(con: Connection, table: str, number: str, query: str, order:
 
 
 @singledispatch
-def write_in_parts(con: Connection, query: str, folder: Path, parts: int, unit: str = "unit") -> list[Path]:
-    """The place of each part, which holds all the rows of its units. An empty one need not exist."""
-    write_parquet(con, query, folder)
-    return [folder]
+def write_in_parts(con: Connection, query: str, parts: int, unit: str = "unit") -> dict[int, Path]:
+    """The place of each part that has rows, by its number. A part holds all the rows of its units."""
+    return {0: path} if write_parquet(con, query, path := scratch_file(con, "")) else {}
 
 
 @singledispatch

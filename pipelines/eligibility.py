@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 
 from liftline.models.ids import is_among
 from liftline.models.parts import Parts
-from liftline.pipelines.database import Connection, literal, read_parquet, scratch_file, write_in_parts
+from liftline.pipelines.database import Connection, literal, read_parquet, write_in_parts
 from liftline.pipelines.dataset import read_frame
 from liftline.pipelines.engine import connect_engine, list_parts, parts_of
+from liftline.pipelines.frames import load_frame
 from liftline.pipelines.opt_outs import load_opt_outs, opted_out
 from liftline.pipelines.run import Run
 from liftline.pipelines.sources.times import timestamp
@@ -30,28 +31,23 @@ def count_eligible(run: Run) -> int:
 def screened_audience(run: Run) -> Iterator[Parts[pd.DataFrame]]:
     """person_id, unit and a flag for each step, in the order of the scores. Counts each step in the record."""
     assert run.record.as_of
-    parts = list_parts(run, "audience")
+    parts = run.details("parts") if run.campaign.on_spark else {"audience": [0], "of_audience": 1}
     with connect_engine(run) as con:
-        people = read_parquet(*(part.work / "audience.parquet" for part in parts))
+        people = read_parquet(*(part.work / "audience.parquet" for part in list_parts(run, "audience")))
         sends = f"(from {read_parquet(run.work / 'raw' / 'exposures.parquet')} where list_number is null)"
-        # A part with nobody in it has no folder, but has a number.
-        numbers = [int(part.part.name or 0) for part in parts]
-        barred = write_barred(
-            con, run, people, sends, run.record.as_of, run.details("parts") if run.campaign.on_spark else 1
-        )
-        audience = (
-            parts_of(run, "audience").beside([barred[number] for number in numbers]).then(lambda part: _screen(*part))
-        )
-        run.record.counts |= audience.total(
-            lambda rows: {"audience": len(rows)} | {step: int(rows[step].sum()) for step in STEPS if step in rows}
-        )
-        # Handed over, so that the caller can free it.
-        handed = [audience]
-        del audience
-        yield handed.pop()
+        barred = write_barred(con, run, people, sends, run.record.as_of, parts["of_audience"])
+        # Held by no name here, so that the caller can free it.
+        yield _counted(run, parts_of(run, "audience").beside(list(map(barred.get, parts["audience"]))).then(_screen))
 
 
-def write_barred(con: Connection, run: Run, people: str, sends: str, at: datetime, parts: int) -> list[Path]:
+def _counted(run: Run, audience: Parts[pd.DataFrame]) -> Parts[pd.DataFrame]:
+    run.record.counts |= audience.total(
+        lambda rows: {"audience": len(rows)} | {step: int(rows[step].sum()) for step in STEPS if step in rows}
+    )
+    return audience
+
+
+def write_barred(con: Connection, run: Run, people: str, sends: str, at: datetime, parts: int) -> dict[int, Path]:
     """Those of the table `people` who opted out or are at the frequency cap, in files for `with_bars`.
 
     The cap goes by the `sends` in the log, so a list that was never sent uses up nobody's contacts.
@@ -66,14 +62,14 @@ def write_barred(con: Connection, run: Run, people: str, sends: str, at: datetim
                 and exposed_at >= {timestamp(at - timedelta(days=cap.days))}
             group by person_id having count(distinct (exposed_at, lower(arm))) >= {cap.contacts}""")
     if not found:
-        return [scratch_file(con, "")] * parts
+        return {}
     query = f"select person_id, unit, opted_out from ({' union all '.join(found)}) join {people} using (person_id)"
-    return write_in_parts(con, query, scratch_file(con, ""), parts)
+    return write_in_parts(con, query, parts)
 
 
-def with_bars(run: Run, people: pd.DataFrame, barred: Path) -> pd.DataFrame:
+def with_bars(run: Run, people: pd.DataFrame, barred: Path | None) -> pd.DataFrame:
     """With the flags `suppressed` and `at_frequency_cap`, of which nobody has both."""
-    if not barred.exists():
+    if not barred:
         return people.assign(suppressed=False, at_frequency_cap=False)
     rows = pq.read_table(barred, columns=["person_id", "opted_out"], partitioning=None).to_pandas()
     suppressed, either = (
@@ -83,10 +79,9 @@ def with_bars(run: Run, people: pd.DataFrame, barred: Path) -> pd.DataFrame:
     return people.assign(suppressed=suppressed, at_frequency_cap=either & ~suppressed)
 
 
-def _screen(run: Run, barred: Path) -> pd.DataFrame:
-    people = with_bars(
-        run, pq.ParquetFile(run.work / "audience.parquet").read(["person_id", "unit"]).to_pandas(), barred
-    )
+def _screen(part: tuple[Run, Path | None]) -> pd.DataFrame:
+    run, barred = part
+    people = with_bars(run, load_frame(run.work / "audience.parquet", ["person_id", "unit"]), barred)
     eligible = ~people["suppressed"] & ~people["at_frequency_cap"]
     if (run.work / "overlap.parquet").exists():
         # The log says nothing of people like those who were never, or always, contacted.

@@ -62,8 +62,9 @@ def parts_of(run: Run, kind: Kind) -> Parts[Run]:
 
 
 def list_parts(run: Run, kind: Kind) -> list[Run]:
-    folders = sorted((run.work / kind).glob("[!.]*")) if run.campaign.on_spark else []
-    return [replace(run, part=Path(kind, folder.name)) for folder in folders] or [run]
+    if not run.campaign.on_spark:
+        return [run]
+    return [replace(run, part=Path(kind, str(number))) for number in run.details("parts")[kind]]
 
 
 def off_the_driver(run: Run, work: Callable[[], Result]) -> Result:

@@ -35,15 +35,14 @@ def export_parts(con: Connection, run: Run, values: dict[str, str], has_own: boo
     con.execute(f"create table exported as {query}")
     rows = f"""select * exclude (cluster_id, person_key), {keys["unit_name"]} as unit_name
         from experiment join raw.people using (person_key)"""
-    folders = [scratch_file(con, "") for _ in range(4)]
-    exposures = write_in_parts(con, rows, folders[0], of_experiment, "unit_name")
-    known = write_in_parts(con, "from exported where outcome is not null", folders[1], of_experiment, "unit_name")
-    listed = write_in_parts(con, "from exported where unit is not null", folders[2], of_audience)
-    write_parquet(con, "from exported limit 0", no_rows := folders[3])
+    exposures = write_in_parts(con, rows, of_experiment, "unit_name")
+    known = write_in_parts(con, "from exported where outcome is not null", of_experiment, "unit_name")
+    listed = write_in_parts(con, "from exported where unit is not null", of_audience)
+    write_parquet(con, "from exported limit 0", no_rows := scratch_file(con, ""))
 
     def write(job: tuple[Path, Path, Path | None]) -> int:
         target, features, exposed = job
-        table = _in_order(features if features.exists() else no_rows)
+        table = _in_order(features)
         table = table.select([*(LEADING_COLUMNS if exposed else ("person_id", "unit")), *names])
         _save(table.rename_columns(names), target / ("training.parquet" if exposed else "audience.parquet"))
         if exposed:
@@ -53,10 +52,10 @@ def export_parts(con: Connection, run: Run, values: dict[str, str], has_own: boo
         return int(table.num_rows)
 
     jobs: list[tuple[Path, Path, Path | None]] = [
-        *((run.work / "experiment" / f"{n:05}", known[n], each) for n, each in enumerate(exposures) if each.exists()),
-        *((run.work / "audience" / f"{n:05}", each, None) for n, each in enumerate(listed) if each.exists()),
+        *((run.work / "experiment" / str(n), known.get(n, no_rows), each) for n, each in exposures.items()),
+        *((run.work / "audience" / str(n), each, None) for n, each in listed.items()),
     ]
-    run.write_details("parts", of_audience)
+    run.write_details("parts", {"experiment": list(exposures), "audience": list(listed), "of_audience": of_audience})
     for kind in ("experiment", "audience"):
         remove(run.work / kind)
     refuse_if_off(mature + listable - sum(spread(run, jobs).map(write)))

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from liftline.pipelines.clock import parse_moment
 from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.config.policy import Policy
-from liftline.pipelines.database import read_parquet, scratch_file, write_in_parts
+from liftline.pipelines.database import read_parquet, write_in_parts
 from liftline.pipelines.delivery import deliver
 from liftline.pipelines.delivery.staging import stage
 from liftline.pipelines.eligibility import with_bars, write_barred
@@ -76,8 +76,8 @@ def _deliver_again(run: Run, earlier: RunRecord) -> None:
     count = math.ceil(count / run.campaign.spark.rows_per_part) if run.campaign.on_spark else 1
     with (current_sends if run.campaign.policy.frequency_cap else connect_engine)(run) as con:
         barred = write_barred(con, run, people, "given_exposures", run.record.started_at, count)
-        rows = write_in_parts(con, f"select * exclude (wave, model) from {people}", scratch_file(con, ""), count)
-        files = [pair for pair in zip(rows, barred, strict=True) if pair[0].exists()]
+        rows = write_in_parts(con, f"select * exclude (wave, model) from {people}", count)
+        files = [(path, barred.get(number)) for number, path in rows.items()]
         drawn = spread(run, files).then(lambda pair: with_bars(run, _read_drawn(pair[0]), pair[1]))
         bars = ["suppressed", "at_frequency_cap"]
         kept = drawn.then(lambda rows: rows[~rows[bars].any(axis=1)].drop(columns=bars))

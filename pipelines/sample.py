@@ -17,7 +17,7 @@ from liftline.models.parts import Parts
 from liftline.models.sampling import even_rates, uniform_draw
 from liftline.pipelines.database import connect, read_parquet, write_parquet
 from liftline.pipelines.dataset import NAMES, feature_batches, read_catalog, read_frame, read_names
-from liftline.pipelines.draws import Cells
+from liftline.pipelines.draws import Cells, with_a_comparison
 from liftline.pipelines.engine import TASK_LIMITS, off_the_driver
 from liftline.pipelines.files import PARTIAL, replacing
 from liftline.pipelines.frames import save_frame
@@ -25,18 +25,28 @@ from liftline.pipelines.run import Run
 
 # Where people's probabilities differ by more, favouring an arm would also favour a kind of person.
 MOST_VARIATION = 0.01
+FEW_ROWS = 30
 
 
 def bring_sample(run: Run, parts: Parts[tuple[Run, pd.DataFrame]], cells: Cells) -> pd.DataFrame:
     """The sampled rows, whose ids and features it leaves in work/."""
     cap, (total, sums) = run.campaign.spark.sample_rows, parts.total(lambda part: cell_sums(part[1], cells))
     share = min(cap / total, 1)
+    rates = sampling_rates(share, *sums)
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=run.work) as scratch:
-        taken = parts.total(partial(_take, Path(scratch), cells, share, sampling_rates(share, *sums)))
-        off_the_driver(run, partial(_gather, run, Path(scratch)))
-    run.record.counts |= {"sample_cap": cap, "rows_in_the_sample": taken, "rows_beyond_the_sample": total - taken}
-    unit = pd.factorize(read_names(run, places := pd.DataFrame({"row": np.arange(taken, dtype=np.int32)})))[0]
-    return read_frame(run, "rows").assign(row=places["row"], training_row=places["row"], unit=unit.astype(np.int32))
+        names = list(filter(None, parts.map(partial(_take, Path(scratch), cells, share, rates))))
+        off_the_driver(run, partial(_gather, run, Path(scratch), names))
+    rows = read_frame(run, "rows")
+    rows["row"] = rows["training_row"] = np.arange(len(rows), dtype=np.int32)
+    rows["unit"] = pd.factorize(read_names(run, rows))[0].astype(np.int32)
+    if share < 1:
+        rows = with_a_comparison(Parts([with_small_draws_pooled(rows, sums[0] * rates)]), cells).whole
+    run.record.counts |= {
+        "sample_cap": cap,
+        "rows_in_the_sample": len(rows),
+        "rows_beyond_the_sample": total - len(rows),
+    }
+    return rows
 
 
 def cell_sums(rows: pd.DataFrame, cells: Cells) -> tuple[int, np.ndarray]:
@@ -59,23 +69,37 @@ def sampled(rows: pd.DataFrame, draw: np.ndarray, cells: Cells, share: float, ra
     return rows.assign(probability=rows["probability"] * rate / share)[draw < rate]
 
 
-def _take(folder: Path, cells: Cells, share: float, rates: np.ndarray, given: tuple[Run, pd.DataFrame]) -> int:
+def with_small_draws_pooled(rows: pd.DataFrame, expected: np.ndarray) -> pd.DataFrame:
+    """Or those that the sample leaves without a comparison would drop out, and bend every average.
+
+    Draws with the same arms can be compared together, because each row keeps its own probability.
+    """
+    has_arm = expected > 0
+    is_small = np.where(has_arm, expected, np.inf).min(axis=1)[rows["draw"]] < FEW_ROWS
+    arms = np.unique(has_arm, axis=0, return_inverse=True)[1][rows["draw"]]
+    first = rows["draw"].groupby([is_small, arms, rows["list_number"]]).transform("min")
+    return rows.assign(draw=rows["draw"].mask(is_small, first))
+
+
+def _take(folder: Path, cells: Cells, share: float, rates: np.ndarray, given: tuple[Run, pd.DataFrame]) -> str | None:
+    """The name of its two files, if it has any rows."""
     part, rows = given
     rows = sampled(rows, uniform_draw(read_names(part, rows), f"{part.campaign.name}/sample"), cells, share, rates)
-    if len(rows):
-        features = pa.concat_tables(feature_batches(part, rows["training_row"], read_catalog(part)))
+    if rows.empty:
+        return None
+    features = pa.concat_tables(feature_batches(part, rows["training_row"], read_catalog(part)))
+    with replacing(folder / "training" / part.part.name) as scratch:
         # The order goes under a name that no feature can have.
-        features = features.append_column("unit", pa.array(rows["exposure_id"]))
-        with replacing(folder / "training" / f"{part.part.name}.parquet") as scratch:
-            pq.write_table(features, scratch, compression="lz4")
-        with replacing(folder / "rows" / f"{part.part.name}.parquet") as scratch:
-            save_frame(rows.assign(**{name: read_names(part, rows, name).array for name in NAMES}), scratch, "lz4")
-    return len(rows)
+        pq.write_table(features.append_column("unit", pa.array(rows["exposure_id"])), scratch, compression="lz4")
+    with replacing(folder / "rows" / part.part.name) as scratch:
+        save_frame(rows.assign(**{name: read_names(part, rows, name).array for name in NAMES}), scratch, "lz4")
+    return part.part.name
 
 
-def _gather(run: Run, folder: Path) -> None:
+def _gather(run: Run, folder: Path, parts: list[str]) -> None:
     """In the order that a run on one machine has."""
     with connect(**TASK_LIMITS) as con:
         for name, order in (("rows", "exposure_id"), ("training", "unit")):
             with replacing(run.work / f"{name}.parquet") as scratch:
-                write_parquet(con, f"from {read_parquet(folder / name)} order by {order}", scratch)
+                files = read_parquet(*(folder / name / part for part in parts))
+                write_parquet(con, f"from {files} order by {order}", scratch)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from liftline.expectations.randomisation import randomisation
 from liftline.expectations.suite import Failure, Validator
-from liftline.expectations.wave_statistics import Design, measured_units, wave_statistics, wave_sums
+from liftline.expectations.wave_statistics import Design, draw_totals, measured_units, wave_statistics, wave_sums
 from liftline.models.balance import TERMS_PER_FEATURE, gap_sums, largest_gaps
 from liftline.models.matrices import rows_at
 from liftline.models.parts import Parts
@@ -74,7 +74,8 @@ def judge_waves(run: Run, validator: Validator, parts: Parts[Described], catalog
         figures, groups = [], list(subjects.items())
         for first in range(0, len(groups), at_once):
             some = dict(groups[first : first + at_once])
-            sums = parts.total(partial(_sums, some, design))
+            totals = parts.total(partial(_totals, some, design)) if len(parts) > 1 else {}
+            sums = parts.total(partial(_sums, some, design, totals))
             figures += [wave_statistics(subject, sums[subject], names, design) for subject in some]
         return validator.validate(randomisation(suite, run.record.randomised), pd.DataFrame(figures))
 
@@ -105,7 +106,7 @@ def judge_waves(run: Run, validator: Validator, parts: Parts[Described], catalog
     judged = list(tested.values())
     newest = ([wave for wave in judged if not counts[wave.wave, "is_open"]] or judged)[-1]
     shown = [wave.wave for wave in judged if wave.used] if newest.used else [newest.wave]
-    gaps = largest_gaps(*parts.total(lambda part: gap_sums(*measured_units(*part.of(shown), design))))
+    gaps = largest_gaps(*parts.total(lambda part: gap_sums(*measured_units(*part.of(shown), design)[:2])))
     run.write_details("balance", dict(zip((feature.name for feature in catalog), gaps.tolist(), strict=True)))
     if not newest.used:
         hint = " To go on without this wave, list it in experiment.exclude_waves." if len(judged) > 1 else ""
@@ -121,9 +122,15 @@ def judge_waves(run: Run, validator: Validator, parts: Parts[Described], catalog
         raise ValidationFailed(_reason(failures))
 
 
-def _sums(subjects: dict[str, list[str]], design: Design, part: Described) -> dict[str, Any]:
-    found = ((subject, *part.of(waves)) for subject, waves in subjects.items())
-    return {subject: wave_sums(rows, features, design) for subject, rows, features in found if len(rows)}
+def _totals(subjects: dict[str, list[str]], design: Design, part: Described) -> dict[str, Any]:
+    return {subject: draw_totals(part.of(waves)[0], design) for subject, waves in subjects.items()}
+
+
+def _sums(subjects: dict[str, list[str]], design: Design, totals: dict[str, Any], part: Described) -> dict[str, Any]:
+    return {
+        subject: wave_sums(*part.of(waves), design, totals.get(subject, (None, None)))
+        for subject, waves in subjects.items()
+    }
 
 
 def _reason(failures: list[Failure]) -> str:

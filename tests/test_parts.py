@@ -7,15 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from liftline.expectations.wave_statistics import Design, draw_totals, wave_statistics, wave_sums
 from liftline.models.accounts import incremental_outcomes, stratum_sums
-from liftline.models.balance import balance, balance_of, balance_sums
+from liftline.models.apportioning import Units
+from liftline.models.balance import balance_of, balance_sums, cell_totals
+from liftline.models.draws import design_list
 from liftline.models.effects import average_effects
 from liftline.models.parts import Parts
+from liftline.models.policy import Policy
 from liftline.models.trial import Trial
 from liftline.pipelines.config.campaign import load_campaign
-from liftline.pipelines.draws import Cells
+from liftline.pipelines.draws import Cells, with_a_comparison
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.sample import cell_sums, sampled, sampling_rates
+from liftline.pipelines.sample import cell_sums, sampled, sampling_rates, with_small_draws_pooled
 from tests.campaigns import table_campaign
 
 ARMS = ["control", "mail"]
@@ -36,22 +40,60 @@ def experiment(random, chance, wave=0, effect=0.0, unit=None):
     )
 
 
-def balance_in_parts(trial, features, parts):
-    places = Parts([np.arange(first, len(trial), parts) for first in range(parts)])
-    return balance_of(places.total(lambda rows: balance_sums(trial.take(rows), features[rows])), features.shape[1])
+def figures_in_parts(rows, features, design, parts):
+    rows = rows.assign(wave_number=1, drawn_in_wave=1, stratum=0, list_number=0, in_two_arms=False)
+    shares = Parts([(rows[first::parts], features[first::parts]) for first in range(parts)])
+    totals = shares.total(lambda part: draw_totals(part[0], design))
+    return wave_statistics("it", shares.total(lambda part: wave_sums(*part, design, totals)), ["a", "b"], design)
 
 
-def test_balance_in_parts_keeps_its_error_rate_and_its_power():
-    random, sound, bent = np.random.default_rng(0), [], []
-    for _ in range(150):
-        trial = Trial.from_frame(experiment(random, np.full(3000, 0.3)), ARMS)
-        features = np.c_[random.normal(size=(3000, 2)), random.random(3000) < 0.02].astype(np.float32)
-        sound.append(balance_in_parts(trial, features, 6).joint_p)
-        features[:, 0] += 0.25 * trial.arm
-        bent.append([each.feature_p[0] for each in (balance(trial, features), balance_in_parts(trial, features, 6))])
-    assert stats.kstest(sound, "uniform", alternative="greater").pvalue > 0.01 and np.mean(sound) < 0.65
-    whole, in_parts = np.log(bent).mean(axis=0)
-    assert in_parts == pytest.approx(whole, rel=0.05)
+@pytest.mark.parametrize(
+    ("shares", "logged"), [([0.05, 0.95], True), ([0.1, 0.45, 0.45], True), ([0.1, 0.45, 0.45], False)]
+)
+def test_a_small_wave_in_many_parts_is_judged_as_it_would_be_whole(shares, logged):
+    random, arms = np.random.default_rng(0), list("abc")[: len(shares)]
+    arm, design = random.choice(len(arms), 400, p=shares), Design(arms, None, logged, False)
+    rows = pd.DataFrame(
+        {"arm": np.take(arms, arm), "probability": np.take(shares, arm), "unit": range(400), "outcome": 0}
+    )
+    features = np.c_[random.normal(size=400), random.normal(size=400) + 2 * (arm == 0)].astype(np.float32)
+    whole, in_parts = (figures_in_parts(rows, features, design, parts) for parts in (1, 40))
+    assert in_parts["ratio_p"] == pytest.approx(whole["ratio_p"]) and whole["ratio_p"] > 0.01
+    assert (in_parts["suspects"], in_parts["shares"]) == ("'b'", whole["shares"])
+    assert np.log(in_parts["feature_p"]) == pytest.approx(np.log(whole["feature_p"]), rel=0.3)
+
+
+def test_balance_in_parts_keeps_its_error_rate():
+    random, found = np.random.default_rng(0), []
+    places = Parts([np.arange(first, 600, 30) for first in range(30)])
+    for _ in range(120):
+        trial = Trial.from_frame(experiment(random, np.full(600, 0.2)), ARMS)
+        features, totals = random.normal(size=(600, 2)).astype(np.float32), cell_totals(trial)
+        sums = places.total(lambda rows: balance_sums(trial.take(rows), features[rows], totals))  # noqa: B023
+        found.append(balance_of(sums, 2).joint_p)
+    assert stats.kstest(found, "uniform", alternative="greater").pvalue > 0.01 and np.mean(found) < 0.65
+
+
+def test_strata_too_small_to_sample_keep_their_weight():
+    random, place = np.random.default_rng(0), np.arange(1_000_000)
+    draw = np.where(place % 2, 1 + place // 500, 0)
+    rows = experiment(random, np.where(draw % 2, 0.2, 0.5), draw, 0.2 * (draw > 0)).assign(list_number=0)
+    sums = cell_sums(rows, cells := Cells(draw.max() + 1, ARMS))[1]
+    rates = sampling_rates(0.02, *sums)
+    sample = with_small_draws_pooled(sampled(rows, random.random(len(rows)), cells, 0.02, rates), sums[0] * rates)
+    kept = with_a_comparison(Parts([sample]), cells).whole
+    found = average_effects(Trial.from_frame(kept.assign(wave=kept["draw"]), ARMS))["mail"]
+    assert len(kept) == len(sample) and found.low < 0.1 < found.high
+
+
+def test_a_part_with_nobody_eligible_is_passed_over():
+    policy = Policy(10, np.ones(1), np.zeros(1), np.array([30, np.inf, np.inf]))
+    sizes, draw = Parts([0, 200]), np.random.default_rng(0).random
+    units = sizes.then(
+        lambda size: Units(policy.options(np.c_[np.zeros(size), draw(size)], np.arange(size)), draw(size))
+    )
+    drawn = design_list(units, policy.limits, 0.1, 0.05).draw(sizes.then(draw))
+    assert drawn.map(lambda part: np.count_nonzero(part.message == 0)) == [0, 30]
 
 
 @settings(max_examples=20, derandomize=True, deadline=None)
@@ -95,7 +137,8 @@ def test_the_sample_stands_for_the_population_and_spares_small_arms(chances_vary
         ({"path": "s3a://lake/sends"}, {}, "in a catalog or lake"),
         ({"id": ""}, {"engine": "spark"}, "Name sources.table.id"),
         ({}, {"engine": "spark", "experiment": {"control": "control", "randomised": False}}, "does not run on Spark"),
-        ({}, {"spark": {"settings": {"spark.hadoop.fs.s3a.secret.key": "x"}}}, "spark-defaults.conf"),
+        ({}, {"spark": {"settings": {"spark.hadoop.fs.s3a.encryption.key": "x"}}}, "spark-defaults.conf"),
+        ({}, {"spark": {"settings": {"spark.driver.extraJavaOptions": "-Da.keyStorePassword=x"}}}, "holds a password"),
     ],
 )
 def test_what_an_engine_cannot_do_is_refused_with_the_campaign_file(tmp_path, source, sections, message):

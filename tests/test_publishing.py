@@ -4,8 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from liftline.pipelines.cells import as_text
+from liftline.pipelines.cells import as_text, read_cells, write_cells
 from liftline.pipelines.cli import main
 from liftline.pipelines.opt_outs import suppressed_among
 from liftline.pipelines.run import Run
@@ -147,3 +149,11 @@ def test_opt_outs_that_a_spreadsheet_changed_still_count():
     people = pd.Series(["007", "7", "0042", "13", "A@b.org", "99"])
     opt_outs = pd.Series(["7", "42", "13.0", "a@B.org", None, "stranger"])
     assert list(suppressed_among(people, opt_outs)) == ["7", "0042", "13", "A@b.org"]
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.text("+-=@'é٣_a1 .(\n", min_size=1, max_size=4), min_size=1, max_size=40))
+def test_a_cell_is_written_as_it_is_later_looked_for(tmp_path_factory, cells):
+    path, cells = tmp_path_factory.getbasetemp() / "cells.csv", pd.Series([*cells, "-é"], dtype=str)
+    write_cells(cells.to_frame("id"), path)
+    assert list(read_cells(path)["id"]) == [*as_text(cells)[:-1], "-é"]

@@ -14,34 +14,40 @@
     age <= {{ days * 86400000000 }}
 {%- endmacro %}
 
-{# One sum counts all three windows, in fields of 31 bits, in half the time of three sums. #}
-{% macro tallies() -%}
-    {{ adapter.dispatch('tallies', 'liftline')() }}
-{%- endmacro %}
+{# What to sum, by name, to count the events of each window. #}
+{% macro tallies() %}
+    {{ return(adapter.dispatch('tallies', 'liftline')()) }}
+{% endmacro %}
 
-{% macro duckdb__tallies() -%}
+{# One sum counts all three windows, in fields of 31 bits, in half the time of three sums. #}
+{% macro duckdb__tallies() %}
+    {% set packed -%}
     {%- for days in behaviour_windows() -%}
     cast({{ within_days(days) }} as bigint) * {{ 2 ** (31 * loop.index0) }}{{ ' + ' if not loop.last }}
     {%- endfor -%}
+    {%- endset %}
+    {{ return({'tallies': packed}) }}
+{% endmacro %}
+
+{% macro spark__tallies() %}
+    {% set flags = {} %}
+    {% for days in behaviour_windows() %}
+        {% do flags.update({'tally_' ~ loop.index0: 'cast(' ~ within_days(days) ~ ' as integer)'}) %}
+    {% endfor %}
+    {{ return(flags) }}
+{% endmacro %}
+
+{# A window's count, from the sums whose names end in `code`. #}
+{% macro tally(code, window) -%}
+    {{ adapter.dispatch('tally', 'liftline')(code, window) }}
 {%- endmacro %}
 
-{# Its sums stop at 63 bits, so here the fields are a decimal's, of 9 digits. #}
-{% macro spark__tallies() -%}
-    {%- for days in behaviour_windows() -%}
-    cast({{ within_days(days) }} as integer) * {{ 10 ** (9 * loop.index0) }}bd{{ ' + ' if not loop.last }}
-    {%- endfor -%}
+{% macro duckdb__tally(code, window) -%}
+    cast((tallies_{{ code }} >> {{ 31 * window }}) & 2147483647 as integer)
 {%- endmacro %}
 
-{% macro tally(sum, window) -%}
-    {{ adapter.dispatch('tally', 'liftline')(sum, window) }}
-{%- endmacro %}
-
-{% macro duckdb__tally(sum, window) -%}
-    cast(({{ sum }} >> {{ 31 * window }}) & 2147483647 as integer)
-{%- endmacro %}
-
-{% macro spark__tally(sum, window) -%}
-    cast({{ sum }} % {{ 10 ** (9 * window + 9) }}bd div {{ 10 ** (9 * window) }} as integer)
+{% macro spark__tally(code, window) -%}
+    cast(tally_{{ window }}_{{ code }} as integer)
 {%- endmacro %}
 
 {# 36 bits, so that 100 million of them add up within a bigint. #}

@@ -34,3 +34,12 @@
     from {{ rows }}
     group by person_key, snapshot_id
 {% endmacro %}
+
+{% macro in_lower_case(text) -%}
+    {{ adapter.dispatch('in_lower_case', 'liftline')(text) }}
+{%- endmacro %}
+
+{% macro duckdb__in_lower_case(text) -%} lower({{ text }}) {%- endmacro %}
+
+{# Spark lowers a capital sigma and a dotted I by their context. #}
+{% macro spark__in_lower_case(text) -%} lower(translate({{ text }}, '\u03a3\u0130', '\u03c3i')) {%- endmacro %}

@@ -7,8 +7,12 @@ from pydantic import Field, field_validator
 from liftline.pipelines.config.reading import HOLDS_A_SECRET
 from liftline.pipelines.config.section import Section
 
-# As in fs.s3a.secret.key, and Azure's fs.azure.account.key.NAME.
-NAMES_A_SECRET = re.compile(r"(?i)password|secret|token|(access|account|private)[._]?key|credential$")
+# As in fs.s3a.secret.key, fs.azure.account.key.NAME, fs.azure.sas.NAME and a catalog's header.Authorization.
+NAMES_A_SECRET = re.compile(
+    r"(?i)password|secret|token|authorization|\.sas\.|[._-]key$|(access|account|api|private).?key|credential$"
+)
+# As in Java's options.
+SETS_A_SECRET = re.compile(r"(?i)(password|secret|token|key|sig)=")
 
 
 class Spark(Section):
@@ -21,7 +25,7 @@ class Spark(Section):
     @classmethod
     def _hold_no_secret(cls, settings: dict[str, str]) -> dict[str, str]:
         for name, value in settings.items():
-            if NAMES_A_SECRET.search(name) or HOLDS_A_SECRET.search(value):
+            if NAMES_A_SECRET.search(name) or HOLDS_A_SECRET.search(value) or SETS_A_SECRET.search(value):
                 raise ValueError(
                     f"'{name}' holds a password or key, and every run keeps a copy of its settings. Move it to "
                     "spark-defaults.conf, in the folder that SPARK_CONF_DIR names."

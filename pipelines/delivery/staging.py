@@ -37,12 +37,13 @@ class Staged:
         return self.folder / table / f"{part}.parquet"
 
     @contextmanager
-    def connect(self, run: Run) -> Iterator[Connection]:
+    def connect(self, run: Run, ranked: bool = True) -> Iterator[Connection]:
         """With a view of each table, and of `targets` once they are ranked."""
         limits = TASK_LIMITS if run.campaign.on_spark else database_limits(run.campaign)
         with connect(spill_under=None if run.campaign.on_spark else run.dir, **limits) as con:
-            for path in (*(self.folder / table for table in TABLES), *self.folder.glob("targets.parquet")):
-                con.execute(f"create view {path.stem} as from {read_parquet(path)}")
+            files = {table: [self.file(table, part) for part in range(self.parts)] for table in TABLES}
+            for table, paths in (files | {"targets": [self.folder / "targets.parquet"]} if ranked else files).items():
+                con.execute(f"create view {table} as from {read_parquet(*paths)}")
             yield con
 
 

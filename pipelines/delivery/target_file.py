@@ -35,7 +35,7 @@ def _write_and_read_back(run: Run, staged: Staged) -> pd.DataFrame:
         select person_id, arm, uplift, row_number() over (order by gain desc, person_id) as rank,
             {literal(record.wave)} as wave, * exclude (person_id, arm, uplift, gain)
         from listed order by rank"""
-    with staged.connect(run) as con, replacing(staged.folder / "targets.parquet") as scratch:
+    with staged.connect(run, ranked=False) as con, replacing(staged.folder / "targets.parquet") as scratch:
         write_parquet(con, ranked, scratch)
     with staged.connect(run) as con:
         with replacing(path) as scratch:

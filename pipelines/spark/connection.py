@@ -224,10 +224,10 @@ def _(con: SparkConnection, query: str, path: Path) -> int:
 
 
 @write_in_parts.register
-def _(con: SparkConnection, query: str, folder: Path, parts: int, unit: str = "unit") -> list[Path]:
+def _(con: SparkConnection, query: str, parts: int, unit: str = "unit") -> dict[int, Path]:
     rows = con.frame(query).withColumn("part", f.pmod(f.xxhash64(unit), f.lit(parts)))
-    rows.repartition("part").write.partitionBy("part").parquet(address_of(folder))
-    return [folder / f"part={number}" for number in range(parts)]
+    rows.repartition("part").write.partitionBy("part").parquet(address_of(folder := scratch_file(con, "")))
+    return dict(sorted((int(each.name.removeprefix("part=")), each) for each in folder.glob("part=*")))
 
 
 @create_numbered.register

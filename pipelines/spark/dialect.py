@@ -7,6 +7,8 @@ _LAST_BYTES_REVERSED = ", ".join(f"substr(md5(x), {place}, 2)" for place in rang
 FUNCTIONS = {
     "epoch_us": "unix_micros(cast(x as timestamp_ltz))",
     "isfinite": "(abs(x) < double('inf'))",
+    # Spark lowers these two by their context, and DuckDB as any other letter.
+    "lower": "lower(translate(x, '\u03a3\u0130', '\u03c3i'))",
     "md5_number_lower": f"cast(conv(concat({_LAST_BYTES_REVERSED}), 16, 10) as decimal(20, 0))",
     "regexp_full_match": r"(x rlike concat('^(?:', y, ')\\z'))",
     "suffix": "endswith(x, y)",
@@ -26,6 +28,8 @@ def in_spark_sql(query: exp.Expr, zone: str) -> str:
 def _translated(node: exp.Expr, zone: str) -> exp.Expr | None:
     if isinstance(node, exp.RegexpFullMatch):
         return _call("regexp_full_match", node.this, node.expression)
+    if isinstance(node, exp.Lower):
+        return _call("lower", node.this)
     if isinstance(node, exp.RegexpReplace):
         node.set("replacement", exp.Literal.string(node.text("replacement").replace("\\", "$")))
     if isinstance(node, exp.Anonymous) and node.name.lower() == "timezone":

@@ -4,119 +4,98 @@ import copy
 import hashlib
 import itertools
 import pickle
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from py4j.protocol import Py4JJavaError
 from pyspark import TaskContext
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as f
-from pyspark.sql.types import AtomicType
 
 from liftline.pipelines.catalog import column_key
-from liftline.pipelines.config.reading import CATALOG, Source
-from liftline.pipelines.database import connect, first_row, read_parquet, scratch_file, write_parquet
+from liftline.pipelines.config.reading import Source
+from liftline.pipelines.database import Connection, connect, first_row, read_parquet, scratch_file, write_parquet
 from liftline.pipelines.engine import TASK_LIMITS
-from liftline.pipelines.errors import InputError
 from liftline.pipelines.files import replacing
 from liftline.pipelines.sources.columns import Column
 from liftline.pipelines.sources.kinds import Profile, profile
 from liftline.pipelines.sources.loading import OpenSource, explained, insert_cast, insert_files
-from liftline.pipelines.sources.locations import Address, Located, locate
-from liftline.pipelines.sources.opening import open_file
-from liftline.pipelines.spark.connection import ROW_BITS, ROWID, SparkConnection, address_of
+from liftline.pipelines.sources.locations import Located
+from liftline.pipelines.sources.opening import SourceFile, open_file
+from liftline.pipelines.spark.connection import ROW_BITS, ROWID, SparkConnection
+from liftline.pipelines.spark.lake import InLake, readable
 from liftline.pipelines.spark.parts import on_cluster, or_refusal, unless_refused
-from liftline.pipelines.spark.session import WILDCARDS, cause_of
 
 MOST_PROFILING_TASKS = 16
 
 
-class InLake(Located):
-    """`file` has its columns and no rows."""
+@dataclass(frozen=True)
+class Loaded:
+    """What a task wrote."""
 
-    rows: DataFrame
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "rows"}
-
-
-@locate.register
-def _(con: SparkConnection, home: Path, source: Source, setting: str) -> list[Located]:
-    folder = home / Path(source.path).expanduser()
-    if not source.is_in_a_lake and not folder.is_dir():
-        return locate(con.driver, home, source, setting)
-    in_catalog = source.path == CATALOG
-    shown = Path(str(source.table)) if in_catalog else Address(source.path) if source.is_in_a_lake else folder
-    with _reading(shown):
-        if in_catalog:
-            rows = con.spark.table(str(source.table))
-        else:
-            # Otherwise a folder such as user=007 would name user 7.
-            con.spark.conf.set(inference := "spark.sql.sources.partitionColumnTypeInference.enabled", "false")
-            path = source.path if source.is_in_a_lake else address_of(Path(WILDCARDS.sub(r"\\\g<0>", str(folder))))
-            rows = con.spark.read.parquet(path, mergeSchema=True)
-            con.spark.conf.unset(inference)
-        names = rows.columns
-        rows = rows.toDF(*map(str, range(len(names))))
-        plain = (
-            f.col(each.name).cast(each.dataType if isinstance(each.dataType, AtomicType) else "string")
-            for each in rows.schema
-        )
-        rows = rows.select(*plain)
-        pq.write_table(rows.limit(0).toArrow().rename_columns(names), empty := scratch_file(con.driver, ".parquet"))
-    vars(found := InLake(shown, empty))["rows"] = rows
-    return [found]
+    file: Path
+    rows: int
+    notes: list[str]
+    fingerprint: Any
 
 
 @insert_files.register
 def _(con: SparkConnection, source: OpenSource, table: str) -> int:
     (folder := scratch_file(con.driver, "")).mkdir()
-    travelling, zone, first = copy.copy(source), con.zone, source.files[0]
+    travelling, first = copy.copy(source), source.files[0]
     del travelling.con
-
-    def load(number: int, batches: Iterator[pa.RecordBatch] | None = None) -> tuple[int, list[str], Any]:
-        with connect(zone=zone, **TASK_LIMITS) as here:
-            own = copy.copy(travelling)
-            own.con, own.notes, own._surveys = here, [], {}
-            if batches is not None:
-                pq.write_table(
-                    pq.read_table(first.located.file, columns=names), share := scratch_file(here, ".parquet")
-                )
-                _write_batches(batches, names, share)
-                own.files = [open_file(here, Located(first.path, share), own.source, ())]
-            file = own.files[number if batches is None else 0]
-            own.create(table)
-            own.insert(table, file)
-            with replacing(folder / f"{number}.parquet") as scratch:
-                rows = write_parquet(
-                    here, f"select *, {number << ROW_BITS}::bigint + rowid as {ROWID} from {table}", scratch
-                )
-            if batches is None:
-                return rows, own.notes, file.located.fingerprint
-            return rows, own.notes, first_row(here, f"select coalesce(sum(hash({table})), 0) from {table}")[0]
-
-    if isinstance(first.located, InLake):
+    if isinstance(lake := first.located, InLake):
         used = {column_key(str(field.column)) for field in source.fields.values() if field.is_in(first)}
-        stored = pq.read_schema(first.located.file).names
-        names = [name for name in stored if column_key(name) in used]
-        with _reading(first.path):
-            loaded = _by_partition(first.located.rows.select([str(stored.index(name)) for name in names]), load)
-        digest = hashlib.sha256(str(sum(part for *_, part in loaded)).encode()).hexdigest()
-        vars(first.located)["fingerprint"] = 0, digest
+        places = {name: str(n) for n, name in enumerate(pq.read_schema(lake.file).names) if column_key(name) in used}
+        with readable(lake.shown):
+            load = partial(_load_partition, travelling, con.zone, folder, list(places))
+            loaded = _by_partition(lake.rows.select(*places.values()), load)
+        fingerprints = [(0, hashlib.sha256(str(sum(each.fingerprint for each in loaded)).encode()).hexdigest())]
     else:
-        loaded = on_cluster(con.spark, list(range(len(source.files)))).map(load)
-        for file, (*_, fingerprint) in zip(source.files, loaded, strict=True):
-            vars(file.located)["fingerprint"] = fingerprint
-    source.notes += [note for _, notes, _ in loaded for note in notes]
+        numbers = list(range(len(source.files)))
+        loaded = on_cluster(con.spark, numbers).map(partial(_load_file, travelling, con.zone, folder))
+        fingerprints = [each.fingerprint for each in loaded]
+    for file, fingerprint in zip(source.files, fingerprints, strict=True):
+        # Or the driver would read every file to take it.
+        vars(file.located)["fingerprint"] = fingerprint
+    source.notes += [note for each in loaded for note in each.notes]
     if loaded:
-        con.keep(table, con.files(folder))
-    return sum(rows for rows, *_ in loaded)
+        con.keep(table, con.files(*(each.file for each in loaded)))
+    return sum(each.rows for each in loaded)
+
+
+def _load_file(source: OpenSource, zone: str, folder: Path, number: int) -> Loaded:
+    with connect(zone=zone, **TASK_LIMITS) as con:
+        file = source.files[number]
+        return Loaded(*_write_typed(con, source, file, folder, number), file.located.fingerprint)
+
+
+def _load_partition(
+    source: OpenSource, zone: str, folder: Path, names: list[str], number: int, batches: Iterator[pa.RecordBatch]
+) -> Loaded:
+    with connect(zone=zone, **TASK_LIMITS) as con:
+        lake, own = source.files[0].located, copy.copy(source)
+        if not _write_batches(batches, names, share := scratch_file(con, ".parquet")):
+            pq.write_table(pq.read_table(lake.file, columns=names), share)
+        own.files = [open_file(con, Located(lake.shown, share), source.source, ())]
+        written = _write_typed(con, own, own.files[0], folder, number)
+        # A sum, so that it does not depend on how Spark splits the rows.
+        return Loaded(*written, first_row(con, "select coalesce(sum(hash(typed)), 0) from typed")[0])
+
+
+def _write_typed(
+    con: Connection, source: OpenSource, file: SourceFile, folder: Path, number: int
+) -> tuple[Path, int, list[str]]:
+    own = copy.copy(source)
+    own.con, own.notes = con, []
+    own.create("typed")
+    own.insert("typed", file)
+    with replacing(path := folder / f"{number}.parquet") as scratch:
+        rows = write_parquet(con, f"select *, {number << ROW_BITS}::bigint + rowid as {ROWID} from typed", scratch)
+    return path, rows, own.notes
 
 
 @insert_cast.register
@@ -125,15 +104,16 @@ def _(con: SparkConnection, table: str, values: str, rows: str, blamed: Path) ->
     (folder := scratch_file(con.driver, "")).mkdir()
     names = given.columns
 
-    def cast(number: int, batches: Iterator[pa.RecordBatch]) -> None:
+    def cast(number: int, batches: Iterator[pa.RecordBatch]) -> Path | None:
         with connect(zone=zone, **TASK_LIMITS) as here, explained(blamed):
-            if _write_batches(batches, names, share := scratch_file(here, ".parquet")):
-                with replacing(folder / f"{number}.parquet") as scratch:
-                    write_parquet(here, f"select {values} from {read_parquet(share)}", scratch)
+            if not _write_batches(batches, names, share := scratch_file(here, ".parquet")):
+                return None
+            with replacing(path := folder / f"{number}.parquet") as scratch:
+                write_parquet(here, f"select {values} from {read_parquet(share)}", scratch)
+            return path
 
-    _by_partition(given, cast)
-    if any(folder.glob("[!.]*.parquet")):
-        con.add_rows(table, con.files(folder).toDF(*con.frame(f"from {table}").columns))
+    if files := list(filter(None, _by_partition(given, cast))):
+        con.add_rows(table, con.files(*files).toDF(*con.frame(f"from {table}").columns))
 
 
 @profile.register
@@ -169,16 +149,3 @@ def _write_batches(batches: Iterator[pa.RecordBatch], names: list[str], path: Pa
         for batch in itertools.chain([first], batches):
             writer.write_batch(batch.rename_columns(names))
     return True
-
-
-@contextmanager
-def _reading(shown: Path) -> Iterator[None]:
-    try:
-        yield
-    except (PySparkException, Py4JJavaError) as error:
-        # Anything else, such as a lost connection, is worth another try.
-        if not re.search(
-            "NOT_FOUND|PARQUET|FAILED_READ|CANNOT_READ|INFER_SCHEMA|MERGE|SYNTAX|No FileSystem", str(error)
-        ):
-            raise
-        raise InputError(f"Spark cannot read {shown}: {cause_of(error).rstrip('.')}. Check the source.") from error

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from py4j.protocol import Py4JError
 from sqlglot import ParseError, exp, parse_one
@@ -15,7 +14,7 @@ from liftline.pipelines.dbt_worker import run_on_spark
 from liftline.pipelines.engine import connect_engine
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.run import Run
-from liftline.pipelines.spark.connection import address_of, tables_read
+from liftline.pipelines.spark.connection import SparkConnection, address_of, tables_read
 from liftline.pipelines.spark.session import spark_of
 from liftline.pipelines.warehouse import Warehouse
 
@@ -38,8 +37,8 @@ class SparkWarehouse(Warehouse):
                 self.spark.sql(f"create schema {schema} location {location}")
             with self.connect() as con:
                 for table in (self.run.work / "raw").glob("*.parquet"):
-                    files = {"path": address_of(table), "schema": con.files(table).schema}
-                    self.spark.catalog.createTable(f"{self.schemas['raw']}.{table.stem}", source="parquet", **files)
+                    name, types = f"{self.schemas['raw']}.{table.stem}", con.files(table).schema
+                    self.spark.catalog.createTable(name, address_of(table), "parquet", types)
                 for name, columns in NO_CACHE.items():
                     blanks = ", ".join(f"null::{type} as {column}" for column, type in columns.items())
                     con.execute(f"create view raw.{name} as select {blanks} where false")
@@ -52,9 +51,10 @@ class SparkWarehouse(Warehouse):
         tables.rmdir()
 
     @contextmanager
-    def connect(self) -> Iterator[Any]:
+    def connect(self) -> Iterator[SparkConnection]:
         with connect_engine(self.run) as con:
-            vars(con)["schemas"] = self.schemas
+            assert isinstance(con, SparkConnection)
+            con.schemas = self.schemas
             yield con
 
     def dbt(self, command: list[str], project: Path = PROJECT) -> dict[str, str]:

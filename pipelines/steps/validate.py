@@ -80,9 +80,7 @@ def _valid_rows(run: Run, validator: Validator) -> pd.DataFrame:
     record.counts["rows_used"] = parts.total(lambda rows: int(rows["comparable"].sum()))
     record.accounts = settle_accounts(run, known)
     parts = parts.then(lambda rows: rows[KEPT_COLUMNS])
-    if run.campaign.on_spark:
-        parts = with_a_comparison(Parts([bring_sample(run, homes.beside(parts), cells)]), cells)
-    return parts.whole
+    return bring_sample(run, homes.beside(parts), cells) if run.campaign.on_spark else parts.whole
 
 
 def _read_rows(part: Run) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 -- One row per snapshot with any activity in the 365 days strictly before it, and a column per measure and kind.
 {%- set query %}select type_id, code, has_value from {{ ref('int_activities') }} order by item_id{% endset %}
 {%- set activities = run_query(query).rows if execute else [] %}
+{%- set sums = tallies() %}
 {%- set cache = source('raw', 'cached_behaviour') %}
 {%- set cached = adapter.get_columns_in_relation(cache) | map(attribute='name') | list if execute else [] %}
 with aged as (
@@ -28,7 +29,9 @@ by_kind as (
         {%- for days in behaviour_windows() %}
         sum(event_value) filter (where {{ within_days(days) }}) as value_{{ days }}d,
         {%- endfor %}
-        sum({{ tallies() }}) as tallies,
+        {%- for name, value in sums.items() %}
+        sum({{ value }}) as {{ name }},
+        {%- endfor %}
         min(age) as age
     from aged
     where age > 0 and {{ within_days(365) }}
@@ -40,8 +43,10 @@ totals as (
         snapshot_id,
         person_key
         {%- for type_id, code, has_value in activities %},
-        max(age) filter (where type_id = {{ type_id }}) as age_{{ code }},
-        max(tallies) filter (where type_id = {{ type_id }}) as tallies_{{ code }}
+        max(age) filter (where type_id = {{ type_id }}) as age_{{ code }}
+        {%- for name in sums %},
+        max({{ name }}) filter (where type_id = {{ type_id }}) as {{ name }}_{{ code }}
+        {%- endfor %}
         {%- for days in behaviour_windows() if has_value %},
         max(value_{{ days }}d) filter (where type_id = {{ type_id }}) as value_{{ days }}d_{{ code }}
         {%- endfor %}
@@ -56,7 +61,7 @@ select
     {%- for type_id, code, has_value in activities %},
     age_{{ code }} / 86400e6 as recency_days_{{ code }}
     {%- for days in behaviour_windows() %},
-    {{ tally('tallies_' ~ code, loop.index0) }} as count_{{ days }}d_{{ code }}
+    {{ tally(code, loop.index0) }} as count_{{ days }}d_{{ code }}
     {%- if has_value %},
     cast(value_{{ days }}d_{{ code }} as double) as value_{{ days }}d_{{ code }}
     {%- endif %}

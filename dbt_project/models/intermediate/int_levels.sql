@@ -1,6 +1,6 @@
 -- One row per one-hot column: each category's commonest levels in the experiment, and "other".
 with spellings as (
-    select attribute_id, level, count(*) as records
+    select attribute_id, level, {{ in_lower_case('level') }} as level_key, count(*) as records
     from {{ source('raw', 'categories') }}
     where record_id in (select record_id from {{ ref('int_exposures') }})
     group by attribute_id, level
@@ -9,12 +9,12 @@ with spellings as (
 counted as (
     select
         attribute_id,
-        lower(level) as level_key,
+        level_key,
         min(level) as level,
         sum(records) as records,
-        row_number() over (partition by attribute_id order by sum(records) desc, lower(level)) as position
+        row_number() over (partition by attribute_id order by sum(records) desc, level_key) as position
     from spellings
-    group by attribute_id, lower(level)
+    group by attribute_id, level_key
 ),
 
 kept as (

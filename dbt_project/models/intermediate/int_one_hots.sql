@@ -8,4 +8,4 @@ from {{ source('raw', 'categories') }} as categories
 inner join {{ ref('int_levels') }} as other
     on categories.attribute_id = other.attribute_id and other.level_key = 'other'
 left join {{ ref('int_levels') }} as named
-    on categories.attribute_id = named.attribute_id and lower(categories.level) = named.level_key
+    on categories.attribute_id = named.attribute_id and {{ in_lower_case('categories.level') }} = named.level_key
