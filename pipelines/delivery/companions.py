@@ -1,6 +1,7 @@
 """The files that go with targets.csv. None is ever held whole, beyond one part of the audience."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,8 @@ def write_companions(run: Run, staged: Staged, earlier: list[Path]) -> tuple[lis
     def write_frames(name: str, purpose: str, frames: Iterator[pd.DataFrame]) -> None:
         files.append({"path": name, "purpose": purpose, "rows": save_frames(frames, run.dir / name)})
 
-    with staged.connect(run) as con:
-        save_frames(_with_ranks(con, parts), run.dir / ASSIGNMENTS)
+    with staged.connect(run) as con, con.cursor() as cursor, ThreadPoolExecutor(1) as aside:
+        assignments = aside.submit(save_frames, _with_ranks(cursor, parts), run.dir / ASSIGNMENTS)
         write_frames("segments.parquet", "describe", (load_frame(part, ["person_id", "segment"]) for part in parts))
         if "parquet" in run.campaign.publish.formats:
             write_frames(
@@ -46,6 +47,7 @@ def write_companions(run: Run, staged: Staged, earlier: list[Path]) -> tuple[lis
             con, "select count(*), (select count(*) from gone where list = 0) from before where list = 0"
         )
         record_targeting_rates(con, run)
+        assignments.result()
     return files, {"do_not_contact": avoided, "also_on_last_list": last - dropped, "dropped_since_last_list": dropped}
 
 

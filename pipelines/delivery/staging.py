@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -59,13 +60,19 @@ def stage(run: Run, assignments: Parts[pd.DataFrame], suppressed: Parts[pd.Serie
 
 def _save(record: RunRecord, folder: Path, given: tuple[tuple[pd.DataFrame, pd.Series], int]) -> tuple[Any, ...]:
     (drawn, suppressed), number = given
-    listed = _listed(record, drawn.reset_index(drop=True)).assign(part=number)
-    # The few who are explored are how a change in them would ever be noticed.
-    dogs = drawn.loc[(drawn["segment"] == SLEEPING_DOG) & (drawn["arm"] == record.control), ["person_id"]]
-    for table, rows in zip(TABLES, (drawn, listed, suppressed.to_frame(), dogs), strict=True):
+
+    def save(table: str, rows: pd.DataFrame) -> None:
         with replacing(folder / table / f"{number}.parquet") as scratch:
             save_frame(rows, scratch, "lz4")
-    counts = (rows.value_counts().to_dict() for rows in (drawn["reason"], drawn["segment"], listed["arm"]))
+
+    with ThreadPoolExecutor(1) as aside:
+        largest = aside.submit(save, "drawn", drawn.copy(deep=False))
+        save("listed", listed := _listed(record, drawn.reset_index(drop=True)).assign(part=number))
+        save("suppressed", suppressed.to_frame())
+        # The few who are explored are how a change in them would ever be noticed.
+        save("avoided", drawn.loc[(drawn["segment"] == SLEEPING_DOG) & (drawn["arm"] == record.control), ["person_id"]])
+        counts = [rows.value_counts().to_dict() for rows in (drawn["reason"], drawn["segment"], listed["arm"])]
+        largest.result()
     return *counts, int((listed["reason"] == "explore").sum()), float(drawn["cost"].sum())
 
 

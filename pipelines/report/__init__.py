@@ -1,6 +1,6 @@
 """Pages that need no network: report.html, for every run however it ended, and compare.html."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,13 @@ def write_comparison(run: Run, comparison: dict[str, Any]) -> None:
 
 
 def _render(page: str, record: RunRecord, **values: Any) -> str:
-    binary = record.binary_outcome
+    unit = "percentage points" if record.binary_outcome else "outcome per person"
+    template = _templates(record.binary_outcome).get_template(f"{page}.html.jinja")
+    return template.render(run=record, assumption=ASSUMPTION, unit=unit, **values)
+
+
+@cache
+def _templates(binary: bool) -> Environment:
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
     templates.filters |= {
         "count": "{:,}".format,
@@ -85,9 +91,7 @@ def _render(page: str, record: RunRecord, **values: Any) -> str:
         "figure": lambda value: figure(value, binary),
         "with_range": lambda effect, binary=binary: with_range(effect, binary),
     }
-    return templates.get_template(f"{page}.html.jinja").render(
-        run=record, assumption=ASSUMPTION, unit="percentage points" if binary else "outcome per person", **values
-    )
+    return templates
 
 
 def _scale(record: RunRecord) -> float:
