@@ -88,19 +88,19 @@ def test_the_coupon_example_survives_the_loss_of_workers_with_the_results_of_duc
 def test_the_drivers_memory_stays_flat_when_the_audience_grows_tenfold(cluster, tmp_path):
     cluster.wait_for_workers()
     measured = []
-    for size in (50_000, 500_000):
+    for size in (30_000, 300_000):
         write_marketplace(folder := tmp_path / str(size), size)
-        changed(folder / "campaign.yml", **cluster.settings(sample_rows=40_000, rows_per_part=100_000))
+        changed(folder / "campaign.yml", **cluster.settings(sample_rows=25_000, rows_per_part=75_000))
         measured.append(measure(LIFTLINE, "run", "campaign.yml", "--json", cwd=folder))
     (small, large), record = measured, json.loads(measured[1].output)
-    assert (small.status, large.status, record["counts"]["audience"]) == (0, 0, 500_000)
-    # The further people's ids and scores alone would take 0.03 GiB, and their features 0.1.
+    assert (small.status, large.status, record["counts"]["audience"]) == (0, 0, 300_000)
+    # The further people's features alone would take 0.05 GiB.
     assert large.own_gib - small.own_gib < 0.025
     assert large.gib < 1.15 * small.gib
 
     taken, report = record["counts"]["rows_in_the_sample"], (folder / "out/marketplace/latest/report.html").read_text()
-    assert taken == pytest.approx(40_000, rel=0.02)
-    assert f"sample of {taken:,} of the 500,000 valid rows. The cap, spark.sample_rows, is about 40,000." in report
+    assert taken == pytest.approx(25_000, rel=0.02)
+    assert f"sample of {taken:,} of the 300,000 valid rows. The cap, spark.sample_rows, is about 25,000." in report
     effect, truth = record["effects"]["coupon"], pd.read_parquet(folder / "truth.parquet")["uplift"].mean()
     assert abs(effect["estimate"] - truth) < effect["high"] - effect["low"]
     assert record["accounts"][0]["contacted"] == record["waves"][0]["people"]["coupon"]

@@ -1,5 +1,6 @@
 """Measures the effects and the ranking, and asks the gate which list the evidence supports."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, astuple, replace
 from typing import Any
 
@@ -81,19 +82,18 @@ def evaluate(run: Run) -> None:
         name: Interval(*(eligible * each for each in astuple(gain))) for name, gain in verdict.alternatives.items()
     }
     record.counts["rows_held_out"] = int(tested.sum())
-    _add_normalised(record, data.trial.take(tested), predicted)
-    run.write_details(
-        "evaluation",
-        {
+    with ThreadPoolExecutor(1) as aside:
+        forecast = aside.submit(_forecast, record, test, predicted, whole or test)
+        _add_normalised(record, data.trial.take(tested), predicted)
+        details = {
             "verdict": explain_verdict(verdict, int(recent.sum()), record),
             "rule": verdict.rule,
             "curve": [asdict(point) for point in ranking.curve()],
             "deciles": [asdict(decile) for decile in ranking.deciles()],
             "gain_curve": [asdict(point) for point in test.gain_ranking(predicted).curve()],
-            **_forecast(record, test, predicted, whole or test),
             "rules": _rules(run, place[tested][ranking.rows], ranking, predicted[ranking.rows]),
-        },
-    )
+        }
+    run.write_details("evaluation", details | forecast.result())
 
 
 def _rules(run: Run, place: pd.Series, ranking: Ranking, predicted: np.ndarray) -> list[dict[str, Any]]:
