@@ -15,7 +15,7 @@ from liftline.pipelines.delivery.companions import write_companions
 from liftline.pipelines.delivery.contacts import save_contacts
 from liftline.pipelines.delivery.crm import write_crm_files
 from liftline.pipelines.delivery.staging import Staged
-from liftline.pipelines.delivery.target_file import write_targets
+from liftline.pipelines.delivery.target_file import checked_targets
 from liftline.pipelines.engine import off_the_driver
 from liftline.pipelines.files import sha256, write_text
 from liftline.pipelines.ledger import read_ledger
@@ -26,10 +26,9 @@ MANIFEST_VERSION = 1
 
 def deliver(run: Run, staged: Staged) -> None:
     record, earlier = run.record, _lists_in_the_crm(run)
-    write_targets(run, staged)
-    files: list[dict[str, Any]] = [{"path": "targets.csv", "purpose": "send", "rows": record.targets}]
-    companions, counts = off_the_driver(run, partial(write_companions, run, staged, earlier))
-    files += companions
+    with checked_targets(run, staged):
+        companions, counts = off_the_driver(run, partial(write_companions, run, staged, earlier))
+    files: list[dict[str, Any]] = [{"path": "targets.csv", "purpose": "send", "rows": record.targets}, *companions]
 
     left_out: dict[str, dict[str, int]] = {}
     if vendors := [name for name in VENDOR_KEYS if name in run.campaign.publish.formats]:

@@ -1,5 +1,8 @@
 """Writes targets.csv, and lets it stand only if the written file passes its checks."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 import pandas as pd
@@ -18,15 +21,24 @@ from liftline.pipelines.run import Run
 TARGETS = "select * exclude (part, place) from targets"
 
 
-def write_targets(run: Run, staged: Staged) -> None:
+@contextmanager
+def checked_targets(run: Run, staged: Staged) -> Iterator[None]:
+    """The checks' Data Docs are written while the block runs."""
     faults, validator = off_the_driver(run, partial(_write_and_read_back, run, staged)), Validator()
     failures = validator.validate(TARGET_LIST, faults)
-    with replacing(run.dir / "data_docs" / "list") as docs:
-        validator.save_data_docs(docs)
-    if failures:
-        raise ValidationFailed(" ".join(failure.sentence for failure in failures))
-    path = (staged.folder / "targets.csv").replace(run.dir / "targets.csv")
-    run.record.targets, run.record.targets_sha256 = sum(staged.targets_by_arm.values()), sha256(path)
+    with ThreadPoolExecutor(1) as aside:
+        docs = aside.submit(_save_docs, run, validator)
+        if failures:
+            raise ValidationFailed(" ".join(failure.sentence for failure in failures))
+        path = (staged.folder / "targets.csv").replace(run.dir / "targets.csv")
+        run.record.targets, run.record.targets_sha256 = sum(staged.targets_by_arm.values()), sha256(path)
+        yield
+        docs.result()
+
+
+def _save_docs(run: Run, validator: Validator) -> None:
+    with replacing(run.dir / "data_docs" / "list") as folder:
+        validator.save_data_docs(folder)
 
 
 def _write_and_read_back(run: Run, staged: Staged) -> pd.DataFrame:

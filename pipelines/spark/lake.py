@@ -21,6 +21,13 @@ from liftline.pipelines.sources.locations import Address, Located, locate
 from liftline.pipelines.spark.connection import SparkConnection, address_of
 from liftline.pipelines.spark.session import WILDCARDS, cause_of
 
+ADVICE = {
+    r"TIMESTAMP\(NANOS": "Save its times in microseconds, or name its files with a glob such as events/*.parquet.",
+    "No FileSystem|FileSystem not found": "Add that file system's Hadoop connector to Spark.",
+    "NOT_FOUND|INFER_SCHEMA|SYNTAX": "Correct the source's 'table' or 'path'.",
+    "PARQUET|CANNOT_READ|MERGE|not a Parquet file": "Its files must all be Parquet, with the same types.",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class InLake(Located):
@@ -65,8 +72,6 @@ def readable(shown: Path) -> Iterator[None]:
         yield
     except (PySparkException, Py4JJavaError) as error:
         # Anything else, such as a lost connection, is worth another try.
-        if not re.search(
-            "NOT_FOUND|PARQUET|FAILED_READ|CANNOT_READ|INFER_SCHEMA|MERGE|SYNTAX|No FileSystem", str(error)
-        ):
+        if not (advice := next((words for sign, words in ADVICE.items() if re.search(sign, str(error))), None)):
             raise
-        raise InputError(f"Spark cannot read {shown}: {cause_of(error).rstrip('.')}. Check the source.") from error
+        raise InputError(f"Spark cannot read {shown}: {cause_of(error).rstrip('.')}. {advice}") from error
