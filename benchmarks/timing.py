@@ -8,12 +8,14 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 import pandas as pd
 
-from benchmarks.marketplace import write_marketplace
+from benchmarks.marketplace import CAMPAIGN, write_marketplace
 from benchmarks.processes import LIFTLINE, measure
 from benchmarks.spark_cluster import spark_cluster
 from liftline.pipelines.files import sha256
@@ -149,11 +151,23 @@ def qini(peers: str) -> None:
         print(measure(python, "-m", "benchmarks.qini", "causalml" if python == peers else "liftline", cwd=ROOT).output)
 
 
-def dag(people: str) -> None:
+@contextmanager
+def _engine(name: str, **spark: str) -> Iterator[str]:
+    """Its lines for a campaign file."""
+    if name == "duckdb":
+        yield ""
+        return
+    with tempfile.TemporaryDirectory() as scratch, spark_cluster(Path(scratch)) as cluster:
+        settings = cluster.settings(quick_start=False, **spark)
+        yield "".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
+
+
+def dag(people: str, engine: str = "duckdb") -> None:
     from tests.airflow_api import Airflow, free_port
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _engine(engine) as settings:
         shutil.copytree(marketplace(people), folder, ignore=shutil.ignore_patterns("timed.yml"), dirs_exist_ok=True)
+        Path(folder, "campaign.yml").write_text(CAMPAIGN + settings)
         command = [LIFTLINE, "airflow", folder, "--port", str(free_port())]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             airflow = Airflow.started_by(server)
@@ -165,10 +179,8 @@ def dag(people: str) -> None:
 
 def spark(people: str, sample_rows: str = "2000000") -> None:
     """The memory is the driver's: its own is Python's, and the rest Java's."""
-    with tempfile.TemporaryDirectory() as scratch, spark_cluster(Path(scratch)) as cluster:
-        settings = cluster.settings(quick_start=False, sample_rows=sample_rows)
-        lines = "".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
-        record = run(f"{people} on Spark", folder := marketplace(people), settings=lines)
+    with _engine("spark", sample_rows=sample_rows) as settings:
+        record = run(f"{people} on Spark", folder := marketplace(people), settings=settings)
     scores = pd.read_parquet(Path(record["dir"], "scores.parquet")).set_index("person_id")["uplift"]
     print(f"regret {regret(folder, scores):.3f}; effect {record['effects']}")
 

@@ -52,13 +52,15 @@ _sessions: list[SparkSession] = []
 
 @contextmanager
 def holding_spark() -> Iterator[None]:
-    with _turn, ExitStack() as stack:
-        _holders.append(stack)
-        stack.callback(_holders.pop)
-        try:
+    try:
+        with _turn, ExitStack() as stack:
+            _holders.append(stack)
+            stack.callback(_holders.pop)
             yield
-        except (Py4JError, PySparkException) as error:
-            raise OSError(f"Spark failed: {cause_of(error)}") from error
+    except (Py4JError, PySparkException) as error:
+        raise OSError(f"Spark failed: {cause_of(error)}") from error
+    except ConnectionRefusedError as error:
+        raise OSError("Spark's driver ended. If it ran out of memory, raise spark.driver.memory.") from error
 
 
 def spark_of(run: Run) -> SparkSession:
