@@ -15,6 +15,7 @@ from benchmarks.processes import LIFTLINE, measure
 from benchmarks.spark_cluster import spark_cluster
 from liftline.pipelines.config.campaign import read_yaml
 from liftline.pipelines.demo import write_demo
+from liftline.pipelines.engine import spread
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.forget import forget
 from liftline.pipelines.rollback import rollback
@@ -172,6 +173,10 @@ class TestInOneSession:
         assert not runs[1].work.exists() and "000008" not in set(
             pd.read_parquet(runs[1].dir / "scores.parquet")["person_id"]
         )
+
+    def test_many_parts_are_added_up_in_their_order(self, cluster, tmp_path):
+        run = Run.start(table_campaign(tmp_path, **cluster.settings()))
+        assert spread(run, list(range(70))).total(lambda number: [number]) == list(range(70))
 
     def test_a_bad_value_on_an_executor_is_named_as_on_one_machine(self, cluster, tmp_path):
         table = make_table(500).astype({"bought": object})
