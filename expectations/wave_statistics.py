@@ -19,6 +19,7 @@ from liftline.models.balance import (
 from liftline.models.matrices import rows_at
 from liftline.models.trial import Trial
 
+DRAW = ["wave_number", "drawn_in_wave", "stratum"]
 MOST_SUSPECTS = 6
 # A published list was a fair draw for certain, so only a column that its sends changed should stop it.
 LIST_ALLOWANCE = 1000
@@ -145,7 +146,7 @@ def _totals(units: pd.DataFrame, design: Design) -> Totals:
 
 def _coded(units: pd.DataFrame, design: Design) -> tuple[Trial, list[tuple[int, ...]]]:
     """With the draw that each of the trial's waves is."""
-    grouped = units.groupby(["wave_number", "drawn_in_wave", "stratum"], sort=False)
+    grouped = units.groupby(DRAW, sort=False)
     return Trial.from_frame(units.assign(wave=grouped.ngroup(), outcome=0.0), design.arms), list(grouped.size().index)
 
 

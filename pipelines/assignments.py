@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
 from liftline.models.apportioning import Units
 from liftline.models.draws import Design, Drawn, design_list, design_test
@@ -17,6 +16,7 @@ from liftline.models.segments import segments
 from liftline.models.trial import CONTROL
 from liftline.models.versus import design_versus, one_for_everybody
 from liftline.pipelines.engine import parts_of
+from liftline.pipelines.frames import load_frame
 from liftline.pipelines.policy import policy_of
 from liftline.pipelines.record import RunRecord
 from liftline.pipelines.run import Run
@@ -102,7 +102,7 @@ def _assignments(
 
 
 def _candidates(run: Run, audience: pd.DataFrame) -> Candidates:
-    scores = pq.ParquetFile(run.scores).read(["uplift", "baseline"]).to_pandas()
+    scores = load_frame(run.scores, ["uplift", "baseline"])
     uplift, baseline = (scores[name].to_numpy().reshape(len(audience), -1) for name in ("uplift", "baseline"))
     predicted = np.column_stack([baseline[:, 0], baseline + uplift])[audience["eligible"]]
     people = audience.loc[audience["eligible"], ["person_id", "unit"]]

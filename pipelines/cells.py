@@ -1,7 +1,6 @@
 """Users' text in files: cells that stay text in a spreadsheet, and safe file names."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -26,9 +25,8 @@ def as_text(cells: pd.Series) -> pd.Series:
     return cells.mask(suspect & ~harmless.to_numpy(zero_copy_only=False), QUOTE + cells)
 
 
-def read_cells(path: Path, columns: Sequence[str] = ()) -> pd.DataFrame:
-    """All columns, unless some are named."""
-    text = csv.ConvertOptions(default_column_type=pa.large_string(), include_columns=columns)
+def read_cells(path: Path) -> pd.DataFrame:
+    text = csv.ConvertOptions(default_column_type=pa.large_string())
     return csv.read_csv(path, None, csv.ParseOptions(newlines_in_values=True), text).to_pandas()
 
 

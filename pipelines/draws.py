@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from liftline.expectations.wave_statistics import DRAW
 from liftline.models.effects import MIN_UNITS_PER_ARM
 from liftline.models.parts import Parts
 from liftline.models.trial import CONTROL
 from liftline.pipelines.record import Wave
 
 SMALL_STRATUM = 200
-DRAW = ["wave_number", "drawn_in_wave", "stratum"]
 
 
 @dataclass(frozen=True)

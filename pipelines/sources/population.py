@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from liftline.pipelines.catalog import is_named
+from liftline.pipelines.cells import FORMULA_STARTS, QUOTE
 from liftline.pipelines.config.sources import Audience, Exposures, People
 from liftline.pipelines.database import Connection, first_row, literal
 from liftline.pipelines.engine import connect_engine
@@ -89,10 +90,9 @@ def _load_assignments(con: Connection, run: Run, assignments: OpenSource) -> Non
         terms = (f"{part.weight}::double * part_{n}" for n, part in enumerate(run.campaign.outcome.parts.values()))
         con.execute(f"update {assignments.table} set outcome = {' + '.join(terms)}")
     # A CRM may log a cell with the quote that kept it text in the list.
+    quoted = ", ".join(literal(QUOTE + start) for start in FORMULA_STARTS)
     for column in ("person_id", "arm") if assignments.name == "exposures" else ():
-        con.execute(
-            f"update given_exposures set {column} = substr({column}, 2) where regexp_matches({column}, '^''[=@+-]')"
-        )
+        con.execute(f"update given_exposures set {column} = substr({column}, 2) where left({column}, 2) in ({quoted})")
 
 
 def _open_assignments(con: Connection, run: Run) -> OpenSource:

@@ -16,13 +16,12 @@ FUNCTIONS = {
 
 
 def in_spark_sql(query: exp.Expr, zone: str) -> str:
-    """`zone` is the connection's. Spark's own is always UTC."""
-    whole = exp.Paren(this=query.copy())
+    """`zone` is the connection's. Spark's own is always UTC. Changes `query`."""
     # Innermost first, so that a translated call holds only translated ones.
-    for node in reversed(list(whole.this.dfs())):
+    for node in reversed(list(query.dfs())):
         if (translated := _translated(node, zone)) is not None:
             node.replace(translated)
-    return str(whole.this.sql("spark"))
+    return str(query.sql("spark"))
 
 
 def _translated(node: exp.Expr, zone: str) -> exp.Expr | None:

@@ -102,13 +102,13 @@ def _session(run: Run) -> Iterator[SparkSession]:
 
 
 def _start(run: Run, scratch: str) -> SparkSession:
-    given = run.campaign.spark
-    master = given.master or given.settings.get("spark.master") or _configured().get("spark.master", "local[*]")
+    given, configured = run.campaign.spark, _configured()
+    master = given.master or given.settings.get("spark.master") or configured.get("spark.master", "local[*]")
     defaults = DEFAULTS | {"spark.app.name": f"liftline {run.campaign.name}", "spark.sql.warehouse.dir": scratch}
     if ON_THIS_MACHINE.match(master):
         defaults |= dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), "127.0.0.1")
     defaults["spark.driver.defaultJavaOptions"] = LOGGING
-    settings = defaults | _configured() | given.settings | {"spark.master": master}
+    settings = defaults | configured | given.settings | {"spark.master": master}
     os.environ.setdefault("PYSPARK_PYTHON", settings.get("spark.pyspark.python", sys.executable))
     # It would print each refused query, with its stack, as JSON.
     logging.getLogger("SQLQueryContextLogger").disabled = True
