@@ -5,7 +5,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
@@ -16,8 +16,9 @@ from liftline.models.metrics.effects import uplift_of
 from liftline.models.targeting.apportioning import Units
 from liftline.models.targeting.list_design import Design
 from liftline.models.targeting.options import BUDGET, CAPS, NO_CONTACT, TARGETS, Options
+from liftline.models.targeting.order_costs import OrderCosts, priced
 
-# Redemptions are a matter of chance, and their rate is an estimate, so some of the budget stays unspent.
+# Redemptions and orders are a matter of chance, and their rate is an estimate, so some of the budget stays unspent.
 RESERVE_DEVIATIONS, RESERVE_SHARE = 3, 0.05
 
 UniformsFor = Callable[[str], Parts[np.ndarray]]
@@ -26,7 +27,10 @@ UniformsFor = Callable[[str], Parts[np.ndarray]]
 
 @dataclass(frozen=True)
 class Policy(ABC):
-    """A parameter `for_everyone` is the message that the gate chose for all, or None if the model chooses."""
+    """A parameter `for_everyone` is the message that the gate chose for all, or None if the model chooses.
+
+    A parameter `orders` is people by arms by the measures of `order_costs`, and may be left out if there are none.
+    """
 
     value: float
     """Of one outcome. Negative where the goal is fewer."""
@@ -37,6 +41,7 @@ class Policy(ABC):
     one_per_household: bool = False
     outcome_size: float = 1
     """The mean square of the outcome over its mean: 1 for yes or no."""
+    order_costs: OrderCosts = field(default_factory=OrderCosts)
 
     first_message: ClassVar[int]
     """Its position among the arms, of which control is the first."""
@@ -59,11 +64,13 @@ class Policy(ABC):
 
     @property
     def plannable(self) -> np.ndarray:
-        """The limits, less a reserve for more redemptions than expected."""
+        """The limits, less a reserve for more redemptions or larger orders than expected."""
         budget = self.limits[BUDGET]
-        if np.isinf(budget) or not self.redemption_cost.any():
+        # What one buyer costs, with each weighted by their own cost. The spend's variance is this times the spend.
+        per_buyer = np.max(self.redemption_cost * self.outcome_size + self.order_costs.rates @ self.order_costs.sizes)
+        if np.isinf(budget) or not per_buyer:
             return self.limits
-        deviation = np.sqrt(self.redemption_cost.max() * self.outcome_size * budget)
+        deviation = np.sqrt(per_buyer * budget)
         reserve = min(RESERVE_DEVIATIONS * deviation + RESERVE_SHARE * budget, budget / 2)
         return np.r_[budget - reserve, self.limits[TARGETS:]]
 
@@ -78,28 +85,38 @@ class Policy(ABC):
         """Each person's share of a row of the list, which a household may have in common."""
         return 1 / np.bincount(unit)[unit] if self.one_per_household else np.ones(len(unit))
 
-    def cost(self, outcomes: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    def cost(self, outcomes: np.ndarray, unit: np.ndarray, orders: np.ndarray | None = None) -> np.ndarray:
         """People by messages. Everybody who has the outcome redeems, also those who would have had it anyway."""
-        return self.row_share(unit)[:, None] * self.contact_cost + self.redemption_cost * self.of_messages(outcomes)
+        return self._cost(outcomes, unit, orders, self.order_costs.rates)
 
-    def net(self, outcomes: np.ndarray, unit: np.ndarray) -> np.ndarray:
-        """The gain over control."""
-        return self.value * self.with_control(uplift_of(outcomes)) - self._over_control(self.cost(outcomes, unit))
+    def net(self, outcomes: np.ndarray, unit: np.ndarray, orders: np.ndarray | None = None) -> np.ndarray:
+        """The gain over control. A cost that the outcome is already net of is not taken a second time."""
+        cost = self._cost(outcomes, unit, orders, self.order_costs.charged(self.value))
+        return self.value * self.with_control(uplift_of(outcomes)) - self._over_control(cost)
 
-    def options(self, predicted: np.ndarray, unit: np.ndarray) -> Options:
+    def _cost(self, outcomes: np.ndarray, unit: np.ndarray, orders: np.ndarray | None, rates: np.ndarray) -> np.ndarray:
+        cost = self.row_share(unit)[:, None] * self.contact_cost + self.redemption_cost * self.of_messages(outcomes)
+        if not rates.size:
+            return cost
+        assert orders is not None, "These costs depend on people's orders."
+        return cost + priced(self.of_messages(orders), rates)
+
+    def options(self, predicted: np.ndarray, unit: np.ndarray, orders: np.ndarray | None = None) -> Options:
         """`unit` numbers the units from 0, with no gaps."""
         net, cost = (
             np.column_stack([np.bincount(unit, column) for column in table.T]).astype(float)
-            for table in (self.net(predicted, unit), self.cost(predicted.clip(0), unit))
+            for table in (self.net(predicted, unit, orders), self.cost(predicted.clip(0), unit, orders))
         )
         return Options(net, cost, np.bincount(unit, self.row_share(unit)).round().astype(float))
 
-    def message_for(self, predicted: np.ndarray, for_everyone: int | None) -> int | None:
+    def message_for(
+        self, predicted: np.ndarray, for_everyone: int | None, orders: np.ndarray | None = None
+    ) -> int | None:
         """For one person, whose outcome under each arm is the one row of `predicted`. None is no contact.
 
         The limits play no part, except that a message with a cap of 0 is never chosen.
         """
-        net = self.options(predicted, np.zeros(1, int)).only(for_everyone).net
+        net = self.options(predicted, np.zeros(1, int), orders).only(for_everyone).net
         (message,) = self._best_message(np.where(self.in_use, net, -np.inf))
         return None if message == NO_CONTACT else int(message)
 

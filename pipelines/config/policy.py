@@ -1,15 +1,47 @@
 """What an outcome is worth, what contact costs, and the limits."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from liftline.pipelines.config.section import Section, or_just
+from liftline.pipelines.config.section import ONE_OR_MANY, Section, or_just
+
+# What can be measured of a person's orders, by the key of sources.events that names the column. A count needs none.
+ORDER_MEASURES = {"orders": None, "order_amount": "amount", "order_paid": "paid", "order_discount": "discount"}
+OrderCost = Literal["per_order", "discount"]
 
 
 class Cost(Section):
     contact: float = Field(default=0, ge=0, description="The cost of each message sent.")
     redemption: float = Field(default=0, ge=0, description="The cost of each outcome among those who got the message.")
+    per_order: float = Field(default=0, ge=0, description="The cost of each order by those who got the message.")
+    discount: float | Literal["logged"] = Field(
+        default=0.0, description="The share taken off each of their orders, or 'logged' for sources.events.discount."
+    )
+
+    @field_validator("discount", mode="before")
+    @classmethod
+    def _is_a_share(cls, given: Any) -> Any:
+        with suppress(TypeError, ValueError):
+            if given == "logged" or 0 <= float(given) < 1:
+                return given
+        raise ValueError(
+            f"it is {given!r}. Give a share below 1, such as 0.1 for 10% off, or 'logged' for the column that "
+            "sources.events.discount names. A fixed sum off is 'per_order'."
+        )
+
+    def order_rates(self, of: Collection[OrderCost] = get_args(OrderCost)) -> dict[str, float]:
+        """The cost of one unit of each of `ORDER_MEASURES`. A source has the amount or what was paid, never both."""
+        discount = self.discount if "discount" in of else 0
+        share = 0 if discount == "logged" else discount
+        return {
+            "orders": self.per_order if "per_order" in of else 0,
+            "order_amount": share,
+            "order_paid": share / (1 - share),
+            "order_discount": float(discount == "logged"),
+        }
 
 
 class FrequencyCap(Section):
@@ -22,6 +54,9 @@ class Policy(Section):
         default=None, gt=0, description="What one outcome is worth, in the currency of 'costs'."
     )
     costs: dict[str, Annotated[Cost, or_just("contact")]] = Field(default={}, description="Each message's cost.")
+    outcome_net_of: Annotated[list[OrderCost], ONE_OR_MANY] | None = Field(
+        default=None, description="The costs that an amount outcome already has taken off: per_order, discount."
+    )
     budget: float | None = Field(default=None, gt=0, description="The most that a list may cost.")
     max_targets: int | None = Field(default=None, ge=1, description="The most rows that a list may have.")
     max_per_arm: dict[str, Annotated[int, Field(ge=0)]] = Field(

@@ -129,6 +129,8 @@ class RunRecord(BaseModel, frozen=True):
     outcome: Outcome | None = None
     binary_outcome: bool = True
     outcome_size: float = 1
+    order_sizes: dict[str, float] = {}
+    """For each measure of the orders that the costs depend on, its mean square over its mean."""
     randomised: bool = True
     learner: str | None = None
     effects: dict[str, Interval] = {}
@@ -196,6 +198,10 @@ class RunRecord(BaseModel, frozen=True):
     def messages(self) -> list[str]:
         """The arms that a list may hold."""
         return self.arms if self.control_is_message else self.arms[1:]
+
+    @property
+    def order_measures(self) -> list[str]:
+        return list(self.order_sizes)
 
     @property
     def by_household(self) -> bool:

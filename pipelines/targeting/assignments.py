@@ -15,6 +15,7 @@ from liftline.models.targeting.list_design import Assignment, Design, design_tes
 from liftline.models.targeting.options import NO_CONTACT, TARGETS, pick
 from liftline.pipelines.core.frames import load_frame
 from liftline.pipelines.store.folder import RunFolder
+from liftline.pipelines.store.scores import expected_orders, order_columns
 from liftline.pipelines.targeting.policy import ListTerms
 
 REASONS = ("explore", "model", "holdout", "not targeted")
@@ -26,6 +27,8 @@ class Candidates:
 
     people: pd.DataFrame
     predicted: np.ndarray
+    orders: np.ndarray
+    """People by arms by the measures that costs depend on."""
     unit: np.ndarray
     """Each person's position in `unit_names`."""
     unit_names: pd.Index
@@ -36,7 +39,8 @@ class Candidates:
     def of_units(self, selected: np.ndarray) -> Candidates:
         rows = selected[self.unit]
         people = self.people[rows].reset_index(drop=True)
-        return Candidates(people, self.predicted[rows], without_gaps(self.unit[rows]), self.unit_names[selected])
+        unit, names = without_gaps(self.unit[rows]), self.unit_names[selected]
+        return Candidates(people, self.predicted[rows], self.orders[rows], unit, names)
 
 
 @dataclass(frozen=True)
@@ -73,20 +77,22 @@ def draw_assignments(
 
 
 def _read_candidates(terms: ListTerms, partition: RunFolder, audience: pd.DataFrame) -> Candidates:
-    scores = load_frame(partition.work / "scores.parquet", ["uplift", "baseline"])
+    scores = load_frame(partition.work / "scores.parquet", ["uplift", "baseline", *order_columns(terms.order_measures)])
     uplift, baseline = (scores[name].to_numpy().reshape(len(audience), -1) for name in ("uplift", "baseline"))
     predicted = np.column_stack([baseline[:, 0], baseline + uplift])[audience["eligible"]]
+    orders = expected_orders(scores, terms.order_measures, len(audience))[audience["eligible"]]
     people = audience.loc[audience["eligible"], ["person_id", "unit"]]
     if terms.clustered:
-        return Candidates(people, predicted, *pd.factorize(people["unit"]))
-    return Candidates(people, predicted, np.arange(len(people)), pd.Index(people["unit"]))
+        return Candidates(people, predicted, orders, *pd.factorize(people["unit"]))
+    return Candidates(people, predicted, orders, np.arange(len(people)), pd.Index(people["unit"]))
 
 
 def _design(terms: ListTerms, candidates: Parts[Candidates]) -> tuple[Parts[np.ndarray], Design] | None:
     """Which units it covers, and the design."""
     policy, settings = terms.policy, terms.settings
     units = candidates.map(
-        lambda part: Units(policy.options(part.predicted, part.unit), part.uniforms(terms, "ties")), keep=True
+        lambda part: Units(policy.options(part.predicted, part.unit, part.orders), part.uniforms(terms, "ties")),
+        keep=True,
     )
     if terms.rule == "test":
         return all_units(units), design_test(units, policy.plannable, settings.test_if_held or 0)
@@ -124,7 +130,7 @@ def _rows(
         reason=labels_at(REASONS, np.select([explored, contacted, planned != NO_CONTACT], [0, 1, 2], 3)),
         gain=np.where(contacted & (listed_as == candidates.people["person_id"]), policy.gain(net, intended), np.nan),
         uplift=pick(policy.with_control(uplift_of(predicted)), intended),
-        cost=pick(policy.cost(predicted.clip(0), candidates.unit), drawn.message),
+        cost=pick(policy.cost(predicted.clip(0), candidates.unit, candidates.orders), drawn.message),
         segment=policy.segments(predicted, terms.arms, mean_baseline, terms.binary_outcome),
         stratum=strata.label[drawn.stratum],
         probability=chances[np.arange(len(arm)), arm],
@@ -137,5 +143,5 @@ def _list_rows(terms: ListTerms, candidates: Candidates) -> tuple[pd.Series, np.
     policy, people, unit = terms.policy, candidates.people, candidates.unit
     if policy.one_per_household:
         first_member = people.groupby(unit)["person_id"].transform("first")
-        return first_member, policy.options(candidates.predicted, unit).net[unit]
-    return people["person_id"], policy.net(candidates.predicted, unit)
+        return first_member, policy.options(candidates.predicted, unit, candidates.orders).net[unit]
+    return people["person_id"], policy.net(candidates.predicted, unit, candidates.orders)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftline.models.targeting.no_contact import AgainstNoContact
+from liftline.models.targeting.order_costs import OrderCosts
 from liftline.models.targeting.policy import Policy
 from liftline.models.targeting.versus import MessageAgainstMessage
 from liftline.pipelines.config.policy import Cost
@@ -25,6 +26,18 @@ def policy_of(record: RunRecord) -> Policy:
         limits=np.array([np.inf if limit is None else limit for limit in limits], float),
         one_per_household=settings.unit == "household",
         outcome_size=record.outcome_size,
+        order_costs=_order_costs(costs, settings, record.order_sizes),
+    )
+
+
+def _order_costs(costs: list[Cost], settings: PolicySettings, sizes: dict[str, float]) -> OrderCosts:
+    def by_measure(rates: list[dict[str, float]]) -> np.ndarray:
+        return np.array([[of_message[measure] for measure in sizes] for of_message in rates], float)
+
+    return OrderCosts(
+        rates=by_measure([cost.order_rates() for cost in costs]),
+        deducted=by_measure([cost.order_rates(settings.outcome_net_of or ()) for cost in costs]),
+        sizes=np.array(list(sizes.values())),
     )
 
 
@@ -40,6 +53,7 @@ class ListTerms:
     binary_outcome: bool
     clustered: bool
     seed: str
+    order_measures: list[str]
 
 
 def list_terms(record: RunRecord, clustered: bool) -> ListTerms:
@@ -52,4 +66,5 @@ def list_terms(record: RunRecord, clustered: bool) -> ListTerms:
         binary_outcome=record.binary_outcome,
         clustered=clustered,
         seed=f"{record.campaign}/{record.as_of}",
+        order_measures=record.order_measures,
     )
