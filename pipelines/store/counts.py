@@ -40,6 +40,8 @@ class Counts(TypedDict, total=False):
     suppressed: int
     at_frequency_cap: int
     without_overlap: int
+    in_programme_holdout: int
+    in_other_campaign: int
     eligible: int
     rows_held_out: int
     # publish

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,9 @@ from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.forgotten import find_forgotten
 from liftline.pipelines.store.record import RunRecord
 
-FLAGS = ("suppressed", "at_frequency_cap", "without_overlap", "eligible")
+# Why a person is not eligible. Where several apply, the first counts.
+Exclusion = Literal["suppressed", "in_programme_holdout", "at_frequency_cap", "without_overlap", "in_other_campaign"]
+EXCLUSIONS: tuple[Exclusion, ...] = get_args(Exclusion)
 # A CRM may drop a few sends from its log, such as those that bounced.
 SHARE_OF_SENDS_RETRACTED = 0.1
 
@@ -34,6 +37,9 @@ class Bars:
 
     opt_outs: str | None
     capped: str | None = None
+    in_other_campaign: str | None = None
+    in_programme_holdout: str | None = None
+    """Not a subquery, but a condition on `person_id`."""
 
 
 @dataclass(frozen=True)
@@ -70,37 +76,48 @@ def write_barred(con: Connection, out: Path, bars: Bars, people: str, partitions
     """Those of the table `people` who are barred, in a file for each partition, for `with_bars`."""
     if not (barred := _barred(con, out, bars, people)):
         return {}
-    query = f"select person_id, unit, opted_out from ({barred}) join {people} using (person_id)"
+    query = f"select person_id, unit, exclusion from ({barred}) join {people} using (person_id)"
     return write_in_parts(con, query, partitions)
 
 
 def with_bars(people: pd.DataFrame, barred: Path | None, by_household: bool) -> pd.DataFrame:
-    """With the flags `suppressed` and `at_frequency_cap`, of which nobody has both."""
-    if not barred:
-        return people.assign(suppressed=False, at_frequency_cap=False)
-    rows = pq.read_table(barred, columns=["person_id", "opted_out"], partitioning=None).to_pandas()
-    suppressed, either = (
-        _with_housemates(people, is_among(people["person_id"], ids), by_household)
-        for ids in (rows["person_id"][rows["opted_out"]], rows["person_id"])
-    )
-    return people.assign(suppressed=suppressed, at_frequency_cap=either & ~suppressed)
+    """With each person's `exclusion`, which is null for those who are `eligible`, and the flag `suppressed`."""
+    people = _with_exclusions(people, np.full(len(people), -1, np.int8))
+    if barred:
+        rows = pq.read_table(barred, columns=["person_id", "exclusion"], partitioning=None).to_pandas()
+        for exclusion, ids in rows.groupby("exclusion")["person_id"]:
+            people = exclude(people, exclusion, is_among(people["person_id"], ids), by_household)
+    return people
+
+
+def exclude(people: pd.DataFrame, exclusion: Exclusion, applies: np.ndarray, with_housemates: bool) -> pd.DataFrame:
+    """What goes to a household reaches everybody in it, so an exclusion may have to cover housemates too."""
+    if with_housemates:
+        applies = is_among(people["unit"], people["unit"][applies])
+    codes, code = people["exclusion"].cat.codes.to_numpy(), EXCLUSIONS.index(exclusion)
+    return _with_exclusions(people, np.where(applies & ((codes < 0) | (codes > code)), code, codes))
+
+
+def _with_exclusions(people: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
+    exclusion = pd.Categorical.from_codes(codes, EXCLUSIONS)
+    return people.assign(exclusion=exclusion, eligible=codes < 0, suppressed=exclusion == "suppressed")
 
 
 def screen_partition(by_household: bool, given: tuple[RunFolder, Path | None]) -> pd.DataFrame:
-    """person_id, unit and each of FLAGS that applies, in the order of the scores."""
+    """person_id, unit and the columns of `with_bars`, in the order of the scores."""
     partition, barred = given
     people = with_bars(load_frame(partition.work / "audience.parquet", ["person_id", "unit"]), barred, by_household)
-    eligible = ~people["suppressed"] & ~people["at_frequency_cap"]
     if (partition.work / "overlap.parquet").exists():
         # The log says nothing of people like those who were never, or always, contacted.
-        unlike = _with_housemates(people, ~read_frame(partition, "overlap")["overlaps"].to_numpy(), by_household)
-        people["without_overlap"], eligible = eligible & unlike, eligible & ~unlike
-    return people.assign(eligible=eligible)
+        unlike = ~read_frame(partition, "overlap")["overlaps"].to_numpy()
+        people = exclude(people, "without_overlap", unlike, by_household)
+    return people
 
 
 def count_screened(audience: Parts[pd.DataFrame]) -> Counts:
     def count(rows: pd.DataFrame) -> dict[str, int]:
-        return {"audience": len(rows)} | {flag: int(rows[flag].sum()) for flag in FLAGS if flag in rows}
+        excluded = rows["exclusion"].value_counts(sort=False).to_dict()
+        return {"audience": len(rows), **excluded, "eligible": int(rows["eligible"].sum())}
 
     return as_counts(audience.sum(count))
 
@@ -116,7 +133,8 @@ def barred_since(
     key = "unit" if by_household else "person_id"
     rows = con.execute(f"""
         with flagged as (
-            select person_id, {key} as barred_as, opted_out from {drawn} left join ({ids}) as ids using (person_id))
+            select person_id, {key} as barred_as, exclusion = 'suppressed' as opted_out
+            from {drawn} left join ({ids}) as ids using (person_id))
         select person_id, opted_out from flagged semi join (
             select barred_as from flagged where opted_out is not null
         ) as barred using (barred_as)""").fetchall()
@@ -142,18 +160,18 @@ def review_sends(record: RunRecord, earlier_runs: Iterable[RunRecord]) -> list[s
 
 
 def _barred(con: Connection, out: Path, bars: Bars, people: str) -> str:
-    queries = []
+    """A query for `person_id` and `exclusion`, with a row for each that applies."""
+    queries: list[tuple[Exclusion, str]] = []
     # Ingest left out only those who had been forgotten by then.
     if find_forgotten(con, out, people):
-        queries.append("select person_id, true as opted_out from forgotten")
+        queries.append(("suppressed", "from forgotten"))
     if bars.opt_outs:
-        queries.append(f"select person_id, true as opted_out from ({opted_out(people, bars.opt_outs)})")
+        queries.append(("suppressed", opted_out(people, bars.opt_outs)))
+    if bars.in_programme_holdout:
+        queries.append(("in_programme_holdout", f"select person_id from {people} where {bars.in_programme_holdout}"))
     if bars.capped:
         # A CRM's log may spell ids as loosely as an opt-out file does.
-        queries.append(f"select person_id, false as opted_out from ({opted_out(people, bars.capped)})")
-    return " union all ".join(queries)
-
-
-def _with_housemates(people: pd.DataFrame, barred: np.ndarray, by_household: bool) -> np.ndarray:
-    """What goes to a household reaches everybody in it."""
-    return is_among(people["unit"], people["unit"][barred]) if by_household else barred
+        queries.append(("at_frequency_cap", opted_out(people, bars.capped)))
+    if bars.in_other_campaign:
+        queries.append(("in_other_campaign", f"from {bars.in_other_campaign}"))
+    return " union all ".join(f"select person_id, '{name}' as exclusion from ({query})" for name, query in queries)

@@ -108,8 +108,7 @@ def _screen(by_household: bool, files: tuple[Path, Path | None]) -> pd.DataFrame
 
 
 def _still_eligible(rows: pd.DataFrame) -> pd.DataFrame:
-    flags = ["suppressed", "at_frequency_cap"]
-    return rows[~rows[flags].any(axis=1)].drop(columns=flags)
+    return rows[rows["eligible"]].drop(columns=["exclusion", "eligible", "suppressed"])
 
 
 def _with_todays_limits(earlier: RunRecord, today: Policy) -> Policy:
