@@ -13,6 +13,10 @@ Mark = Literal[".", ","]
 Codes = Annotated[
     list[str], BeforeValidator(lambda given: list(map(str, given if isinstance(given, list) else [given])))
 ]
+Values = Annotated[
+    list[str],
+    BeforeValidator(lambda given: list(map(_as_text, given if isinstance(given, list) else [given]))),
+]
 
 POSTGRESQL, S3 = ("postgresql://", "postgres://"), "s3://"
 CATALOG = "catalog://"
@@ -21,6 +25,10 @@ LAKES = (CATALOG, "s3a://", "hdfs://", "gs://", "abfss://")
 HOLDS_A_SECRET = re.compile(
     r"(?is)://[^/]*:.*@|(^|[?&;\s])[\w-]*(password|pwd|secret|token|signature|access_?key)[\w-]*\s*="
 )
+
+
+def _as_text(value: Any) -> Any:
+    return "" if value is None else value if isinstance(value, dict | list) else str(value)
 
 
 class Source(Section):
@@ -40,11 +48,17 @@ class Source(Section):
     missing: dict[str, Codes] | Codes = Field(
         default=[], description="Codes for a missing value: a list for all columns, or one for each."
     )
+    where: dict[str, Values] = Field(
+        default={}, description="Keeps only the rows that have this value, or one of these, in each named column."
+    )
+    query: str | None = Field(
+        default=None, description="A SELECT whose result is read in place of the source. A file is the table 'source'."
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _a_table_needs_no_path(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("table"):
+        if isinstance(given, dict) and (given.get("table") or given.get("query")):
             return given | {"path": given.get("path") or (POSTGRESQL[0] if given.get("connection") else CATALOG)}
         return given
 
@@ -58,6 +72,14 @@ class Source(Section):
             )
         return given
 
+    @field_validator("where")
+    @classmethod
+    def _names_values(cls, where: dict[str, list[str]]) -> dict[str, list[str]]:
+        for column, values in where.items():
+            if not values:
+                raise ValueError(f"'{column}' has an empty list, which would keep no row. Give the values to keep.")
+        return where
+
     @model_validator(mode="after")
     def _settings_fit_the_location(self) -> Self:
         is_remote = self.path.startswith((*POSTGRESQL, S3))
@@ -66,8 +88,8 @@ class Source(Section):
                 f"'path' is a file, or starts with s3:// or postgresql://, or on Spark with {', '.join(LAKES[1:])}. "
                 "Download anything else first."
             )
-        if self.path.startswith((*POSTGRESQL, CATALOG)) and not self.table:
-            raise ValueError("a database needs 'table', such as public.sends. Add it.")
+        if self.path.startswith((*POSTGRESQL, CATALOG)) and not (self.table or self.query):
+            raise ValueError("a database needs 'table', such as public.sends, or 'query'. Add one.")
         if self.connection and not is_remote:
             raise ValueError("'connection' goes with a path that starts with s3:// or postgresql://.")
         return self
@@ -77,6 +99,10 @@ class Source(Section):
         if isinstance(self.missing, list):
             return self.missing
         return next((codes for name, codes in self.missing.items() if column_key(name) == column_key(column)), [])
+
+    @property
+    def is_shaped(self) -> bool:
+        return bool(self.where or self.query)
 
     @property
     def is_in_a_lake(self) -> bool:

@@ -1,5 +1,6 @@
 """What all sections of the campaign file share, and their mistakes as sentences."""
 
+import unicodedata
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -10,6 +11,8 @@ from liftline.pipelines.errors import InputError
 Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 ONE_OR_MANY = BeforeValidator(lambda given: given if isinstance(given, list) else [given] if given else [])
 Share = Annotated[float, Field(gt=0, lt=1)]
+# These go to a file system or a server, to which two ways of storing an accent are two names.
+KEPT_AS_WRITTEN = {"name", "path", "table", "connection", "query", "models", "campaigns", "out", "suppress"}
 
 
 def or_just(key: str) -> BeforeValidator:
@@ -28,9 +31,21 @@ class Section(BaseModel):
         for key in given:
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'. {choices(str(key), cls.model_fields)}")
-            if isinstance(given[key], str) and "\0" in given[key]:
-                raise ValueError(f"'{key}' holds a null character. Remove it.")
-        return {key: value for key, value in given.items() if not (isinstance(value, str) and not value.strip())}
+        filled = {key: value for key, value in given.items() if not (isinstance(value, str) and not value.strip())}
+        return {key: _normalised(key, value) for key, value in filled.items()}
+
+
+def _normalised(key: str, value: Any) -> Any:
+    """With each accent stored as the data's labels are (NFC)."""
+    if isinstance(value, dict):
+        return {_normalised(key, name): _normalised(str(name), each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_normalised(key, each) for each in value]
+    if not isinstance(value, str):
+        return value
+    if "\0" in value:
+        raise ValueError(f"'{key}' holds a null character. Remove it.")
+    return value if key in KEPT_AS_WRITTEN else unicodedata.normalize("NFC", value)
 
 
 def from_options[Checked: Section](section: type[Checked], options: dict[str, Any]) -> Checked:

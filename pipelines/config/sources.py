@@ -3,10 +3,24 @@
 import datetime
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.section import ONE_OR_MANY, Names, Section, or_just
+from liftline.pipelines.core.catalog import column_key
+
+
+def _one_name_each(names: dict[str, str]) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for logged, name in names.items():
+        if not (logged and name):
+            raise ValueError("write each as 'name in the data: arm'. For rows with a blank arm, use 'blank_arm'.")
+        if named.setdefault(column_key(logged), name) != name:
+            raise ValueError(f"'{logged}' is given two names, as case is ignored. Keep one.")
+    return names
+
+
+ArmNames = Annotated[dict[str, str], AfterValidator(_one_name_each)]
 
 
 class People(Source):
@@ -18,9 +32,16 @@ class Audience(Source):
         default=None, description="The column of people's ids. By default, the row number is the id."
     )
 
+    @model_validator(mode="after")
+    def _rows_can_be_numbered(self) -> Self:
+        if self.query and not self.id:
+            raise ValueError("the rows of a 'query' have no order to be numbered by. Name the 'id' column.")
+        return self
+
 
 class Table(Audience):
     arm: str = Field(description="The column of arms.")
+    arm_names: ArmNames = Field(default={}, description="For each name in the arm column, the arm that it stands for.")
     blank_arm: str | None = Field(default=None, description="The arm of rows whose arm is blank.")
     wave: str | None = Field(
         default=None, description="The column that names the wave, within which arms are compared."
@@ -33,6 +54,7 @@ class Table(Audience):
 class Exposures(People):
     time: str = Field(description="The column of send times.")
     arm: str | None = Field(default=None, description="The column of arms. It may be left out if there is a 'holdout'.")
+    arm_names: ArmNames = Field(default={}, description="For each name in the arm column, the arm that it stands for.")
     blank_arm: str | None = Field(default=None, description="The arm of rows whose arm is blank.")
     wave: str | None = Field(
         default=None, description="The column that names the wave, within which arms are compared."
@@ -139,6 +161,8 @@ class Sources(Section):
             raise ValueError("'holdout' has a 'wave' column, so 'exposures' needs one too. Name it.")
         if not self.assignments.arm and not self.holdout:
             raise ValueError("'sources.exposures.arm' is missing. Add it, or list those held out in 'holdout'.")
+        if self.assignments.arm_names and not self.assignments.arm:
+            raise ValueError("'arm_names' renames the values of a column. Name it in 'sources.exposures.arm'.")
         if self.lookups and not (self.people or self.table):
             raise ValueError("'lookups' are joined to a column of 'people'. Add that source.")
         if self.exposures and self.audience:

@@ -1,6 +1,7 @@
 """What each feature column is."""
 
 import glob
+import unicodedata
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ def type_code(event_type: str) -> int:
 
 
 def column_key(name: str) -> str:
-    return name.strip().casefold()
+    return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
 def is_named(name: str, patterns: Iterable[str]) -> bool:
