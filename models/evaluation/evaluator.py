@@ -57,20 +57,26 @@ class PolicyEvaluator:
             raise NothingToCompare
         self.limits = policy.plannable * len(trial) / (audience or len(trial))
         # A household gets one arm in each wave.
-        self._unit = pd.factorize(trial.unit * (trial.wave.max() + 1) + trial.wave)[0]
-        self._ties = np.random.default_rng(0).random(self._unit.max() + 1)
-        self._net, self._noise = policy.net(self.scores.outcomes, self._unit), policy.with_control(self.scores.noise)
+        self.unit = pd.factorize(trial.unit * (trial.wave.max() + 1) + trial.wave)[0]
+        self._ties = np.random.default_rng(0).random(self.unit.max() + 1)
+        self._net, self._noise = policy.net(self.scores.outcomes, self.unit), policy.with_control(self.scores.noise)
         worth = (policy.value - np.append(0, policy.redemption_cost))[-len(trial.arms) :]
         scaled = self.scores.inverse_probability * worth**2
         self._null_variance = policy.with_control(self.scores.spread[:, None] * (scaled[:, 1:] + scaled[:, [CONTROL]]))
 
+    def options(self, predicted: np.ndarray) -> Options:
+        return self.policy.options(predicted, self.unit)
+
+    def net(self, predicted: np.ndarray) -> np.ndarray:
+        """Each row's expected gain from each message."""
+        return self.policy.net(predicted, self.unit)
+
     def by_model(self, predicted: np.ndarray, for_everyone: int | None = None, stretch: float = 1) -> np.ndarray:
         """Each row's message, as the policy would choose it within `stretch` times the limits."""
-        options = self.policy.options(predicted, self._unit)
-        return self.policy.choose(options, stretch * self.limits, self._ties, for_everyone)[self._unit]
+        return self.policy.choose(self.options(predicted), stretch * self.limits, self._ties, for_everyone)[self.unit]
 
     def share_reached(self, predicted: np.ndarray, for_everyone: int | None) -> float:
-        return self.policy.share_reached(self.policy.options(predicted, self._unit), self.limits, for_everyone)
+        return self.policy.share_reached(self.options(predicted), self.limits, for_everyone)
 
     def all_get(self, message: int) -> np.ndarray:
         return np.full(len(self.trial), message)
@@ -78,8 +84,8 @@ class PolicyEvaluator:
     def usage(self, chosen: np.ndarray) -> np.ndarray:
         """What each row takes from each limit, with each message redeemed at its average rate."""
         rates = np.ma.masked_invalid(self.scores.outcomes).mean(axis=0).filled(0).clip(0)
-        cost = self.policy.cost(np.tile(rates, (len(chosen), 1)), self._unit)
-        return Options(self._net, cost, self.policy.row_share(self._unit)).usage(chosen)
+        cost = self.policy.cost(np.tile(rates, (len(chosen), 1)), self.unit)
+        return Options(self._net, cost, self.policy.row_share(self.unit)).usage(chosen)
 
     def affordable_share(self, message: int) -> float:
         usage = self.usage(self.all_get(message)).sum(axis=0)
@@ -111,7 +117,7 @@ class PolicyEvaluator:
     def gain_ranking(self, predicted: np.ndarray, in_outcomes: bool = False) -> Ranking:
         """By what the best message other than control is expected to gain, after its cost."""
         others = slice(1 - len(self.trial.arms), None)
-        expected = self.policy.net(predicted, self._unit)
+        expected = self.net(predicted)
         effects = self.policy.sign * self.scores.values if in_outcomes else self._net[:, others]
         return Ranking.by_best_arm(expected[:, others], self.scores, self.trial, effects=effects)
 

@@ -47,17 +47,38 @@ class Forecast:
     """None where a contact is forecast at the same gain whatever the list's length."""
 
 
+@dataclass(frozen=True)
+class Choices:
+    """What a list would send to the rows on which it is forecast."""
+
+    evaluator: PolicyEvaluator
+    by_reason: dict[str, np.ndarray]
+    """Each row's message, were it picked by the model, and were it explored."""
+    ranked_by: np.ndarray | None
+    """The rows' predicted outcomes, if a shorter list keeps those who gain most."""
+
+    def forecast(self) -> Forecast:
+        per_contact = {reason: _per_contact(self.evaluator, chosen) for reason, chosen in self.by_reason.items()}
+        if self.ranked_by is None:
+            return Forecast(per_contact, None)
+        return Forecast(per_contact, _gains_by_share(self.evaluator, self.by_reason["model"], self.ranked_by))
+
+
 def forecast(test: ModelTest, for_everyone: int | None, holdout: float, explore: float) -> Forecast:
-    policy, by_share = test.held_out.policy, None
+    return choices_of(test, for_everyone, holdout, explore).forecast()
+
+
+def choices_of(test: ModelTest, for_everyone: int | None, holdout: float, explore: float) -> Choices:
+    policy, ranked_by = test.held_out.policy, None
     if (message := policy.sole_message(for_everyone)) is not None:
         evaluator, chosen = test.experiment, test.experiment.all_get(message)
     else:
         evaluator = test.held_out
         chosen = evaluator.by_model(test.predicted, for_everyone, policy.list_stretch(holdout, explore))
         if policy.cuts_by_rank:
-            by_share = _gains_by_share(evaluator, chosen, test.predicted)
+            ranked_by = test.predicted
     explored = policy.explore(chosen, np.random.default_rng(0))
-    return Forecast({"model": _per_contact(evaluator, chosen), "explore": _per_contact(evaluator, explored)}, by_share)
+    return Choices(evaluator, {"model": chosen, "explore": explored}, ranked_by)
 
 
 def _gains_by_share(evaluator: PolicyEvaluator, chosen: np.ndarray, predicted: np.ndarray) -> ByShare:

@@ -62,6 +62,9 @@ class Policy(Section):
     max_per_arm: dict[str, Annotated[int, Field(ge=0)]] = Field(
         default={}, description="The most rows for each message."
     )
+    audience: str | None = Field(
+        default=None, description="An SQL condition on features and people's columns. Others are never listed."
+    )
     frequency_cap: FrequencyCap | None = Field(
         default=None, description="Leaves out people who were contacted often of late."
     )

@@ -13,7 +13,7 @@ from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import link, remove, remove_partial, replacing, sha256, write_text
 from liftline.pipelines.publishing.amending import AMENDED_FILES, JOURNAL, Change, copy_list, finish_amending
 from liftline.pipelines.report import write_report
-from liftline.pipelines.store.folder import ASSIGNMENTS, LIST_FILES, RunFolder
+from liftline.pipelines.store.folder import ASSIGNMENTS, DRAWN_FROM, EXCLUDED, LIST_FILES, RunFolder
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.ledger import add_pending, read_ledger, settle_pending
 from liftline.pipelines.store.record import RunRecord, read_record
@@ -54,7 +54,7 @@ def make_latest(engine: Engine, folder: RunFolder, record: RunRecord, outcome: O
         record = record.changed(ledger_entry=name, model=model)
         add_pending(engine, folder, record, outcome)
     with replacing(out / "lists" / name) as copy:
-        copy_list(folder.dir, copy, ("details", "scores.parquet", *LIST_FILES))
+        copy_list(folder.dir, copy, ("details", EXCLUDED, *DRAWN_FROM, *LIST_FILES))
         write_text(copy / "run.json", record.to_json())
         write_report(record, folder.dir, copy)
     link(out / "latest", out / "lists" / name)
@@ -66,7 +66,7 @@ def amend_latest(out: Path, change: Change) -> None:
     """Call with the lock held. The changed list is a new folder, so that a reader sees it whole or not at all."""
     new = out / "lists" / _new_name(read_record(out / "latest"))
     with replacing(new) as copy:
-        copy_list(out / "latest", copy, (*AMENDED_FILES, "scores.parquet"))
+        copy_list(out / "latest", copy, (*AMENDED_FILES, EXCLUDED, *DRAWN_FROM))
         is_changed = change(copy)
     if is_changed:
         link(out / "latest", new)

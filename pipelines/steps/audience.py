@@ -10,6 +10,7 @@ from liftline.models.core.parts import Parts
 from liftline.pipelines.core.database import Connection, read_parquet
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.store.counts import Counts
+from liftline.pipelines.store.excluded import save_excluded
 from liftline.pipelines.store.history import is_backfill, live_record
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.eligibility import (
@@ -36,7 +37,7 @@ def count_eligible(run: Run, engine: Engine) -> Counts:
 
 
 def screen_audience(con: Connection, run: Run, engine: Engine) -> tuple[Parts[pd.DataFrame], Screening]:
-    """Each partition's people, with a flag for each reason not to contact them."""
+    """Each partition's people, with any reason not to contact them. The reasons are also kept in the run's folder."""
     partitions, layout = run.folder.partitions("audience"), run.folder.details("partitions")
     audience = read_parquet(*(partition.work / "audience.parquet" for partition in partitions))
     in_force, review = None, Review()
@@ -46,7 +47,9 @@ def screen_audience(con: Connection, run: Run, engine: Engine) -> tuple[Parts[pd
     bars = Bars(in_force, capped_for_list(con, run))
     barred = write_barred(con, run.out, bars, audience, layout["audience_count"])
     with_barred = engine.distribute(partitions).zip([barred.get(number) for number in layout["audience"]])
-    return with_barred.map(partial(screen_partition, run.record.by_household)), Screening(bars, review)
+    screened = with_barred.map(partial(screen_partition, run.record.by_household))
+    save_excluded(engine, run.folder, screened)
+    return screened, Screening(bars, review)
 
 
 def capped_for_list(con: Connection, run: Run) -> str | None:

@@ -12,6 +12,7 @@ from liftline.pipelines.features.marts import LEADING_COLUMNS
 from liftline.pipelines.features.own_models import build_own_models, gather_own_columns
 from liftline.pipelines.ingest.labels import find_control, resolve_policy
 from liftline.pipelines.steps.result import StepResult, reporting
+from liftline.pipelines.store.folder import FEATURES
 from liftline.pipelines.store.ledger import earlier_entries
 from liftline.pipelines.store.record import SentList
 from liftline.pipelines.store.run import Run
@@ -77,6 +78,8 @@ def _export(con: Connection, run: Run, engine: Engine, own_tables: list[str]) ->
         with replacing(run.work / "outcome_parts.parquet") as scratch:
             write_parquet(con, "select exposure_id, part_id, value from int_outcome_parts", scratch)
     engine.export(con, chosen, bool(own_tables))
+    audience = [partition.work / "audience.parquet" for partition in run.folder.partitions("audience")]
+    engine.merge_files(audience, run.dir / FEATURES, "lz4")
 
 
 def _name_features(con: Connection, own_tables: list[str]) -> tuple[list[Feature], list[str]]:

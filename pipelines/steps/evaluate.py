@@ -18,6 +18,7 @@ from liftline.pipelines.steps.audience import count_eligible
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.dataset import Dataset, read_catalog, read_dataset, read_features, read_names
+from liftline.pipelines.store.evidence import GateRows, save_evidence
 from liftline.pipelines.store.memory import most_feature_rows
 from liftline.pipelines.store.record import OutcomePart
 from liftline.pipelines.store.run import Run
@@ -60,7 +61,9 @@ def evaluate(run: Run, engine: Engine) -> EvaluateResult:
         error = ValidationFailed(TOO_SMALL)
         error.found = StepResult(counts=audience)
         raise error from None
-    run.folder.write_details("evaluation", _details(run, data, judged, int(recent.sum())))
+    run.folder.write_details("evaluation", _details(run, data, judged, int(recent.sum()), audience["eligible"]))
+    gate_rows = GateRows(data.trial, adjustment, judged.model.rows, {"predicted": judged.model.predicted})
+    save_evidence(run.dir, gate_rows, read_names(run.folder, data.rows, "person_id"))
 
     verdict, (qini_normalised, auuc_normalised) = judged.verdict, _normalised_areas(run, judged)
     return EvaluateResult(
@@ -101,13 +104,15 @@ def _judge_models(run: Run, data: Dataset, recent: np.ndarray, adjustment: np.nd
     return choose_model(gate, precedents.error_rate, data, retrained, incumbent)
 
 
-def _details(run: Run, data: Dataset, judged: Judged, recent_rows: int) -> dict[str, Any]:
+def _details(run: Run, data: Dataset, judged: Judged, recent_rows: int, eligible: int) -> dict[str, Any]:
     """Stored lists are rolled back and their reports rewritten from these keys, so they must not change."""
     test, verdict, settings = judged.test, judged.verdict, run.record.policy
     most_rows = most_feature_rows(run.campaign, len(read_catalog(run.folder)))
     return {
         "verdict": explain_verdict(verdict, recent_rows, run.record),
         "rule": verdict.rule,
+        "error_rate": verdict.error_rate,
+        "eligible": eligible,
         "curve": [asdict(point) for point in test.ranking.curve()],
         "deciles": [asdict(decile) for decile in test.ranking.deciles()],
         "gain_curve": [asdict(point) for point in test.held_out.gain_ranking(test.predicted).curve()],

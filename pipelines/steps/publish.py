@@ -65,7 +65,8 @@ def _draw(run: Run, engine: Engine, rule: Rule | None, stack: ExitStack) -> tupl
     audience, screening = screen_audience(stack.enter_context(engine.connect()), run, engine)
     counts = count_screened(audience)
     terms = list_terms(run.record.changed(rule=rule), bool(run.campaign.experiment.cluster))
-    assignments = draw_assignments(terms, engine.distribute(run.folder.partitions("audience")), audience)
+    scores = engine.distribute([partition.work / "scores.parquet" for partition in run.folder.partitions("audience")])
+    assignments = draw_assignments(terms, scores, audience)
     if not assignments:
         return screening, counts, None
     staging = stage(engine, run.dir, assignments, audience, run.record.control, run.record.by_household)

@@ -38,12 +38,14 @@ class Counts(TypedDict, total=False):
     # evaluate and publish
     audience: int
     suppressed: int
+    outside_the_audience: int
     at_frequency_cap: int
     without_overlap: int
     in_programme_holdout: int
     in_other_campaign: int
     eligible: int
     rows_held_out: int
+    rows_like_the_audience: int
     # publish
     no_longer_opted_out: int
     unknown_ids_in_suppress: int

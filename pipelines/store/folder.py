@@ -24,6 +24,11 @@ LIST_FILES = (
     "manifest.json",
 )
 ASSIGNMENTS = "assignments.parquet"
+FEATURES, EVIDENCE, EXCLUDED = "features.parquet", "evidence.parquet", "excluded.parquet"
+# What a list was drawn from. It goes wherever the list does, until its run is pruned.
+DRAWN_FROM = ("scores.parquet", FEATURES, EVIDENCE)
+# In a partition of the audience: those who do not meet policy.audience.
+OUTSIDE = "outside.parquet"
 
 PartitionKind = Literal["experiment", "audience"]
 

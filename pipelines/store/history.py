@@ -12,10 +12,10 @@ from liftline.pipelines.core.files import remove, remove_partial
 from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.damage import DamagedFile
-from liftline.pipelines.store.folder import ASSIGNMENTS, campaign_folder, run_lock
+from liftline.pipelines.store.folder import ASSIGNMENTS, DRAWN_FROM, EXCLUDED, campaign_folder, run_lock
 from liftline.pipelines.store.record import RunRecord, read_record
 
-BULKY = ("work", "warehouse", "training.parquet", "scores.parquet", ASSIGNMENTS)
+BULKY = ("work", "warehouse", "training.parquet", *DRAWN_FROM, EXCLUDED, ASSIGNMENTS)
 UNFINISHED = ("running", "failed", "awaiting_approval")
 Location = tuple[str | None, ...]
 
@@ -97,6 +97,6 @@ def prune(out: Path, finished: RunRecord, settings: Publish) -> None:
         # A run that is busy, or that belongs to another user, waits for the next pruning.
         with suppress(OSError), run_lock(folder).acquire(blocking=False):
             remove_partial(folder)
-            copies = out.glob(f"lists/{record.run_id}.??????/scores.parquet")
+            copies = [copy / name for copy in out.glob(f"lists/{record.run_id}.??????") for name in DRAWN_FROM]
             for path in [*(folder / name for name in BULKY), *copies]:
                 remove(path)

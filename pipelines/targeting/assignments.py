@@ -1,6 +1,7 @@
 """Decides and draws what each eligible person gets. The result is the list's entry in the ledger."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,6 @@ from liftline.models.targeting.apportioning import Units, all_units
 from liftline.models.targeting.list_design import Assignment, Design, design_test
 from liftline.models.targeting.options import NO_CONTACT, TARGETS, pick
 from liftline.pipelines.core.frames import load_frame
-from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.scores import expected_orders, order_columns
 from liftline.pipelines.targeting.policy import ListTerms
 
@@ -58,12 +58,12 @@ class Strata:
 
 
 def draw_assignments(
-    terms: ListTerms, partitions: Parts[RunFolder], audience: Parts[pd.DataFrame]
+    terms: ListTerms, scores: Parts[Path], audience: Parts[pd.DataFrame]
 ) -> Parts[pd.DataFrame] | None:
     """A row per eligible person. Those with a `gain` are the list, and stand for all who are `listed_as` them."""
     if not (eligible := audience.sum(lambda rows: int(rows["eligible"].sum()))):
         return None
-    candidates = partitions.zip(audience).map(lambda part: _read_candidates(terms, *part), keep=True)
+    candidates = scores.zip(audience).map(lambda part: _read_candidates(terms, *part), keep=True)
     if not (designed := _design(terms, candidates)):
         return None
     covered, design = designed
@@ -76,8 +76,8 @@ def draw_assignments(
     return drawn.map(lambda part: _rows(terms, strata, mean_baseline, *_participants(terms, strata, *part[0], part[1])))
 
 
-def _read_candidates(terms: ListTerms, partition: RunFolder, audience: pd.DataFrame) -> Candidates:
-    scores = load_frame(partition.work / "scores.parquet", ["uplift", "baseline", *order_columns(terms.order_measures)])
+def _read_candidates(terms: ListTerms, file: Path, audience: pd.DataFrame) -> Candidates:
+    scores = load_frame(file, ["uplift", "baseline", *order_columns(terms.order_measures)])
     uplift, baseline = (scores[name].to_numpy().reshape(len(audience), -1) for name in ("uplift", "baseline"))
     predicted = np.column_stack([baseline[:, 0], baseline + uplift])[audience["eligible"]]
     orders = expected_orders(scores, terms.order_measures, len(audience))[audience["eligible"]]

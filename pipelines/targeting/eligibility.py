@@ -20,12 +20,19 @@ from liftline.pipelines.ingest.exposures import load_sends
 from liftline.pipelines.ingest.opt_outs import opted_out
 from liftline.pipelines.store.counts import Counts, as_counts
 from liftline.pipelines.store.dataset import read_frame
-from liftline.pipelines.store.folder import RunFolder
+from liftline.pipelines.store.folder import OUTSIDE, RunFolder
 from liftline.pipelines.store.forgotten import find_forgotten
 from liftline.pipelines.store.record import RunRecord
 
 # Why a person is not eligible. Where several apply, the first counts.
-Exclusion = Literal["suppressed", "in_programme_holdout", "at_frequency_cap", "without_overlap", "in_other_campaign"]
+Exclusion = Literal[
+    "suppressed",
+    "outside_the_audience",
+    "in_programme_holdout",
+    "at_frequency_cap",
+    "without_overlap",
+    "in_other_campaign",
+]
 EXCLUSIONS: tuple[Exclusion, ...] = get_args(Exclusion)
 # A CRM may drop a few sends from its log, such as those that bounced.
 SHARE_OF_SENDS_RETRACTED = 0.1
@@ -81,8 +88,8 @@ def write_barred(con: Connection, out: Path, bars: Bars, people: str, partitions
 
 
 def with_bars(people: pd.DataFrame, barred: Path | None, by_household: bool) -> pd.DataFrame:
-    """With each person's `exclusion`, which is null for those who are `eligible`, and the flag `suppressed`."""
-    people = _with_exclusions(people, np.full(len(people), -1, np.int8))
+    """With each person's `exclusion`, null for the `eligible`, and the flags `suppressed` and `through_housemate`."""
+    people = _with_exclusions(people, np.full(len(people), -1, np.int8)).assign(through_housemate=False)
     if barred:
         rows = pq.read_table(barred, columns=["person_id", "exclusion"], partitioning=None).to_pandas()
         for exclusion, ids in rows.groupby("exclusion")["person_id"]:
@@ -92,10 +99,11 @@ def with_bars(people: pd.DataFrame, barred: Path | None, by_household: bool) -> 
 
 def exclude(people: pd.DataFrame, exclusion: Exclusion, applies: np.ndarray, with_housemates: bool) -> pd.DataFrame:
     """What goes to a household reaches everybody in it, so an exclusion may have to cover housemates too."""
-    if with_housemates:
-        applies = is_among(people["unit"], people["unit"][applies])
+    covered = is_among(people["unit"], people["unit"][applies]) if with_housemates else applies
     codes, code = people["exclusion"].cat.codes.to_numpy(), EXCLUSIONS.index(exclusion)
-    return _with_exclusions(people, np.where(applies & ((codes < 0) | (codes > code)), code, codes))
+    comes_first = covered & ((codes < 0) | (codes > code))
+    people = people.assign(through_housemate=np.where(comes_first, ~applies, people["through_housemate"]))
+    return _with_exclusions(people, np.where(comes_first, code, codes))
 
 
 def _with_exclusions(people: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
@@ -107,6 +115,10 @@ def screen_partition(by_household: bool, given: tuple[RunFolder, Path | None]) -
     """person_id, unit and the columns of `with_bars`, in the order of the scores."""
     partition, barred = given
     people = with_bars(load_frame(partition.work / "audience.parquet", ["person_id", "unit"]), barred, by_household)
+    if (outside := partition.work / OUTSIDE).exists():
+        # The condition chooses whom to aim at, and bars nobody. So a household stays, with the members who meet it.
+        is_outside = is_among(people["person_id"], load_frame(outside)["person_id"])
+        people = exclude(people, "outside_the_audience", is_outside, with_housemates=False)
     if (partition.work / "overlap.parquet").exists():
         # The log says nothing of people like those who were never, or always, contacted.
         unlike = ~read_frame(partition, "overlap")["overlaps"].to_numpy()

@@ -21,7 +21,7 @@ from liftline.pipelines.publishing.latest import locked_latest, make_latest
 from liftline.pipelines.publishing.staging import stage
 from liftline.pipelines.runner import finish, take_off_opt_outs
 from liftline.pipelines.steps.writing import Written, write_list
-from liftline.pipelines.store.folder import campaign_folder, new_run_id
+from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, new_run_id
 from liftline.pipelines.store.ledger import assignments_of
 from liftline.pipelines.store.record import SCHEMA_VERSION, RunRecord, read_record
 from liftline.pipelines.store.run import Run
@@ -43,7 +43,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
         refuse_if_renumbered(campaign, run.home, earlier.inputs)
         run.create_folder()
         try:
-            copy_list(source, folder, ("details", "scores.parquet"))
+            copy_list(source, folder, ("details", EXCLUDED, *DRAWN_FROM))
             with open_engine(campaign, run.folder) as engine:
                 written = _write_again(run, engine)
                 left_out = earlier.targets + earlier.counts.get("withdrawn", 0) - written.targets
@@ -108,7 +108,7 @@ def _screen(by_household: bool, files: tuple[Path, Path | None]) -> pd.DataFrame
 
 
 def _still_eligible(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["eligible"]].drop(columns=["exclusion", "eligible", "suppressed"])
+    return rows[rows["eligible"]].drop(columns=["exclusion", "eligible", "suppressed", "through_housemate"])
 
 
 def _with_todays_limits(earlier: RunRecord, today: Policy) -> Policy:
