@@ -4,7 +4,7 @@ Every count is fixed before anybody is drawn, so the limits hold whoever comes u
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,8 @@ from liftline.models.targeting.thresholds import Uniforms, thresholds
 HELD, MODEL, FIRST_EXPLORED = 0, 1, 2
 FITTING_ROUNDS = 6
 NEAR_ENOUGH = 0.99995
+# Of everybody. The others are controls, or get what was planned.
+MOST_TESTED = 0.5
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,26 @@ class Plan:
     is_limited: bool
     stratum: Parts[np.ndarray]
     """Per unit."""
+
+
+@dataclass(frozen=True)
+class Tests:
+    """Tests of new messages, which are exploration in larger numbers. Both arrays have a value for each message."""
+
+    rows: np.ndarray
+    """How many rows get it at random. 0 if it is only explored as usual."""
+    unplanned: np.ndarray
+    """Whether people may get it only at random, because nothing shows yet whom it suits."""
+
+    @classmethod
+    def none(cls, limits: np.ndarray) -> Tests:
+        return cls(np.zeros(len(limits[CAPS])), np.zeros(len(limits[CAPS]), bool))
+
+    def for_planning(self, limits: np.ndarray) -> np.ndarray:
+        return np.r_[limits[: TARGETS + 1], np.where(self.unplanned, 0, limits[CAPS])]
+
+    def scaled(self, factor: float) -> Tests:
+        return replace(self, rows=factor * self.rows)
 
 
 @dataclass(frozen=True)
@@ -79,16 +101,22 @@ def _assign(planned: np.ndarray, cuts: np.ndarray, uniforms: Uniforms) -> Assign
 
 
 def design_list(
-    units: Parts[Units], limits: np.ndarray, holdout: float, explore: float, rate: float | None = None
+    units: Parts[Units],
+    limits: np.ndarray,
+    holdout: float,
+    explore: float,
+    rate: float | None = None,
+    tests: Tests | None = None,
 ) -> Design:
-    """The best design found whose contacts, explored ones among them, stay within `limits`.
+    """The best design found whose contacts, explored and tested ones among them, stay within `limits`.
 
     `explore` is a share of the list. With a `rate`, that share of everybody is explored instead.
     """
-    allowed, fitting = limits / (1 - holdout), []
+    allowed, fitting, tests = limits / (1 - holdout), [], tests or Tests.none(limits)
     one_row = np.r_[min(units.collect(lambda part: part.options.cost.min(initial=np.inf))), np.ones(len(limits) - 1)]
     for attempt in itertools.count():
-        design = _with_counts(_plan(units, allocate_in_parts(units, allowed)), limits, holdout, explore, rate)
+        plan = _plan(units, allocate_in_parts(units, tests.for_planning(allowed)))
+        design = _with_counts(plan, limits, holdout, explore, tests, rate)
         if rate and attempt >= FITTING_ROUNDS:
             rate *= 0.5
         usage = design.usage
@@ -99,8 +127,17 @@ def design_list(
             fitting.append(design)
         if fitting and attempt >= FITTING_ROUNDS:
             break
-        allowed = allowed * _correction(limits, usage, one_row, attempt)
+        if attempt >= FITTING_ROUNDS:
+            tests = tests.scaled(0.9)
+        # Tests take the same whatever is planned, so only the rest of the list answers to a correction.
+        tested = _usage_of_tests(design, tests)
+        allowed = allowed * _correction(limits - tested, usage - tested, one_row, attempt)
     return max(fitting, key=lambda design: design.plan.gain)
+
+
+def _usage_of_tests(design: Design, tests: Tests) -> np.ndarray:
+    tested = design.counts[:, FIRST_EXPLORED:] * (tests.rows > 0)
+    return Design(design.plan, np.column_stack([design.plan.size - tested.sum(axis=1), 0 * tested[:, 0], tested])).usage
 
 
 def _correction(limits: np.ndarray, usage: np.ndarray, one_row: np.ndarray, attempt: int) -> np.ndarray:
@@ -110,13 +147,15 @@ def _correction(limits: np.ndarray, usage: np.ndarray, one_row: np.ndarray, atte
     return np.divide(aim, usage, out=np.ones(len(limits)), where=usage > 0) ** (1 if attempt < 3 else 0.5)
 
 
-def design_test(units: Parts[Units], limits: np.ndarray, size: int) -> Design:
-    """About `size` rows at random, or as many as the limits allow, leaving at least half of everybody for control."""
+def design_test(units: Parts[Units], limits: np.ndarray, size: int, tests: Tests | None = None) -> Design:
+    """`tests` and about `size` rows at random, within the limits. At least half of everybody is left for control."""
     nobody = _plan(units, units.map(lambda part: np.full(len(part.ties), NO_CONTACT)))
-    rate = min(size / (nobody.size @ nobody.rows), 0.5)
-    while not _within((design := _with_counts(nobody, limits, 0, 0, rate)).usage, limits):
+    tests, everybody = tests or Tests.none(limits), nobody.size @ nobody.rows
+    rate = max(min(size / everybody, MOST_TESTED - tests.rows.sum() / everybody), 0)
+    while not _within((design := _with_counts(nobody, limits, 0, 0, tests, rate)).usage, limits):
         usage = design.usage
-        rate *= min(0.999, *(limits[usage > 0] / usage[usage > 0]))
+        factor = min(0.999, *(limits[usage > 0] / usage[usage > 0]))
+        rate, tests = factor * rate, tests.scaled(factor)
     return design
 
 
@@ -149,17 +188,34 @@ def _stratum_sums(part: tuple[Units, np.ndarray]) -> tuple[dict[tuple[int, int],
     return dict(zip(sizes.index, sums, strict=True)), pick(options.net, planned).sum(), int(limited)
 
 
-def _with_counts(plan: Plan, limits: np.ndarray, holdout: float, explore: float, rate: float | None = None) -> Design:
+def _with_counts(
+    plan: Plan, limits: np.ndarray, holdout: float, explore: float, tests: Tests, rate: float | None = None
+) -> Design:
     size, rows = plan.size, plan.rows
     targeted, everybody = plan.planned != NO_CONTACT, size @ rows
-    contacted = targeted * (size - np.round(holdout * size).astype(int))
+    tested, held_out = _tested_counts(size, rows, tests.rows), np.round(holdout * size).astype(int)
     if rate is None:
+        # Among the targets a test has only the holdout to compare with, which must therefore be as large.
+        held_out = np.maximum(held_out, np.minimum(tested.max(axis=1), size - tested.sum(axis=1)))
         # Explored units are drawn from everybody. Among the targets they take the place of a planned contact.
         others = 1 - (targeted * size) @ rows / everybody
-        rate = explore * (contacted @ rows) / (1 - explore * others) / everybody
-    explored = _explored_counts(size, np.where(targeted, contacted, size), _message_rates(rate, limits, everybody))
-    as_planned = contacted - targeted * explored.sum(axis=1)
+        rate = explore * (targeted * (size - held_out) @ rows) / (1 - explore * others) / everybody
+    room = size - targeted * held_out
+    explored = _explored_counts(size, _message_rates(rate, limits, everybody))
+    explored = np.diff(np.minimum(np.maximum(explored, tested).cumsum(axis=1), room[:, None]), prepend=0)
+    as_planned = targeted * (room - explored.sum(axis=1))
     return Design(plan, np.column_stack([size - as_planned - explored.sum(axis=1), as_planned, explored]))
+
+
+def _tested_counts(size: np.ndarray, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Strata by messages: the same share of each stratum, and never more rows than are `wanted`."""
+    rates = wanted / max(size @ rows, wanted.sum() / MOST_TESTED)
+    counts, owed = np.zeros((len(size), len(rates)), int), np.full(len(rates), 1e-6)
+    for stratum, (units, unit_rows) in enumerate(zip(size, rows, strict=True)):
+        owed += rates * units * unit_rows
+        counts[stratum] = owed // unit_rows
+        owed -= counts[stratum] * unit_rows
+    return counts
 
 
 def _message_rates(rate: float, limits: np.ndarray, rows: float) -> np.ndarray:
@@ -167,8 +223,7 @@ def _message_rates(rate: float, limits: np.ndarray, rows: float) -> np.ndarray:
     return np.minimum(rate / (int(np.count_nonzero(limits[CAPS])) or 1), limits[CAPS] / 2 / rows)
 
 
-def _explored_counts(size: np.ndarray, room: np.ndarray, rates: np.ndarray) -> np.ndarray:
+def _explored_counts(size: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """Strata by messages. Rounding the running total keeps small strata from all being rounded to 0."""
     running = np.round(np.outer(size, rates).cumsum()).astype(int)
-    explored = np.diff(running, prepend=0).reshape(len(size), -1)
-    return np.diff(np.minimum(explored.cumsum(axis=1), room[:, None]), prepend=0)
+    return np.diff(running, prepend=0).reshape(len(size), -1)

@@ -9,7 +9,7 @@ import pandas as pd
 from liftline.models.core.parts import Parts
 from liftline.models.targeting.allocation import allocate, best_arm
 from liftline.models.targeting.apportioning import Units, all_units, extremes_of
-from liftline.models.targeting.list_design import Design, design_list
+from liftline.models.targeting.list_design import Design, Tests, design_list
 from liftline.models.targeting.options import Options, pick
 from liftline.models.targeting.policy import Policy, UniformsFor
 from liftline.models.targeting.segments import segments
@@ -30,11 +30,17 @@ class AgainstNoContact(Policy):
         return best_arm(net)
 
     def design(
-        self, units: Parts[Units], for_everyone: int | None, holdout: float, explore: float, uniforms: UniformsFor
+        self,
+        units: Parts[Units],
+        for_everyone: int | None,
+        holdout: float,
+        explore: float,
+        uniforms: UniformsFor,
+        tests: Tests | None = None,
     ) -> tuple[Parts[np.ndarray], Design]:
         extremes = extremes_of(units)
         offered = units.map(lambda part: replace(part, options=part.options.only(for_everyone, extremes)))
-        return all_units(units), design_list(offered, self.plannable, holdout, explore)
+        return all_units(units), design_list(offered, self.plannable, holdout, explore, tests=tests)
 
     def takes_part(self, planned: np.ndarray) -> np.ndarray:
         return np.ones(len(planned), bool)

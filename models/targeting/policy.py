@@ -14,7 +14,7 @@ import pandas as pd
 from liftline.models.core.parts import Parts
 from liftline.models.metrics.effects import uplift_of
 from liftline.models.targeting.apportioning import Units
-from liftline.models.targeting.list_design import Design
+from liftline.models.targeting.list_design import Design, Tests
 from liftline.models.targeting.options import BUDGET, CAPS, NO_CONTACT, TARGETS, Options
 from liftline.models.targeting.order_costs import OrderCosts, priced
 
@@ -143,7 +143,13 @@ class Policy(ABC):
 
     @abstractmethod
     def design(
-        self, units: Parts[Units], for_everyone: int | None, holdout: float, explore: float, uniforms: UniformsFor
+        self,
+        units: Parts[Units],
+        for_everyone: int | None,
+        holdout: float,
+        explore: float,
+        uniforms: UniformsFor,
+        tests: Tests | None = None,
     ) -> tuple[Parts[np.ndarray], Design] | None:
         """Which units the list's experiment covers, and its design. None if the limits allow nobody."""
 

@@ -15,7 +15,7 @@ from liftline.models.core.parts import Parts
 from liftline.models.core.trial import CONTROL
 from liftline.models.targeting.allocation import allocate
 from liftline.models.targeting.apportioning import Units, extremes_of
-from liftline.models.targeting.list_design import Design, design_list
+from liftline.models.targeting.list_design import Design, Tests, design_list
 from liftline.models.targeting.options import BUDGET, CAPS, NO_CONTACT, TARGETS, Options, pick
 from liftline.models.targeting.policy import Policy, UniformsFor
 from liftline.models.targeting.thresholds import Uniforms, thresholds
@@ -38,12 +38,18 @@ class MessageAgainstMessage(Policy):
         return net.argmax(axis=1)
 
     def design(
-        self, units: Parts[Units], for_everyone: int | None, holdout: float, explore: float, uniforms: UniformsFor
+        self,
+        units: Parts[Units],
+        for_everyone: int | None,
+        holdout: float,
+        explore: float,
+        uniforms: UniformsFor,
+        tests: Tests | None = None,
     ) -> tuple[Parts[np.ndarray], Design] | None:
         """Nobody goes without, so the share `holdout` get another message than planned, which also explores."""
         extremes = extremes_of(units)
         offered = units.map(lambda part: replace(part, options=one_for_everybody(part.options, for_everyone, extremes)))
-        return design_versus(offered, self.plannable, holdout, uniforms("reach"))
+        return design_versus(offered, self.plannable, holdout, uniforms("reach"), tests)
 
     def takes_part(self, planned: np.ndarray) -> np.ndarray:
         """Those for whom the caps left no message have no arm."""
@@ -91,7 +97,7 @@ def one_for_everybody(options: Options, first_choice: int | None = None, extreme
 
 
 def design_versus(
-    units: Parts[Units], limits: np.ndarray, swapped: float, order: Parts[np.ndarray]
+    units: Parts[Units], limits: np.ndarray, swapped: float, order: Parts[np.ndarray], tests: Tests | None = None
 ) -> tuple[Parts[np.ndarray], Design] | None:
     """Which units are within reach, and their design, in which a share `swapped` get another message than planned.
 
@@ -99,14 +105,24 @@ def design_versus(
     """
     messages, budget = int(np.count_nonzero(limits[CAPS])), float(limits[BUDGET])
     rate = min(swapped * messages / max(messages - 1, 1), 1)
-    reached = _first_in_order(units, order, min(limits[TARGETS], limits[CAPS].sum()), weigh=lambda rows: rows)
+    tests = _with_controls(tests or Tests.none(limits), limits)
+    most_rows = min(limits[TARGETS], np.where(tests.unplanned, tests.rows, limits[CAPS]).sum())
+    reached = _first_in_order(units, order, most_rows, weigh=lambda rows: rows)
     while size := int(reached.sum(np.count_nonzero)):
-        design = design_list(units.zip(reached).map(lambda part: Units.take(*part)), _caps_only(limits), 0, 0, rate)
+        within_reach = units.zip(reached).map(lambda part: Units.take(*part))
+        design = design_list(within_reach, _caps_only(limits), 0, 0, rate, tests)
         if (spend := design.usage[BUDGET]) <= budget * (1 + 1e-10):
             return reached, design
         affordable = min(size - 1, math.floor(size * budget / spend + 1e-6))
         reached = _first_in_order(units, order, affordable, weigh=np.ones_like)
     return None
+
+
+def _with_controls(tests: Tests, limits: np.ndarray) -> Tests:
+    """As many rows get control at random as get a new message, so that each stratum can compare the two."""
+    rows = tests.rows.copy()
+    rows[CONTROL] = min(rows.max(), limits[CAPS][CONTROL] / 2)
+    return replace(tests, rows=rows)
 
 
 def _first_in_order(
