@@ -113,11 +113,11 @@ class Trial:
 
     @cached_property
     def _shares(self) -> np.ndarray:
-        """The arms' shares, in the waves that tell the most."""
+        """Each arm's share of the waves that have it, above all of those that tell the most."""
         sizes = self.cell_sums()
         shares = sizes / sizes.sum(axis=1, keepdims=True)
         counted = self.cell_sums(self.fade).sum(axis=1) * (shares[:, CONTROL] * (1 - shares[:, CONTROL]) + 1e-9)
-        return np.average(shares, axis=0, weights=counted)
+        return counted @ shares / (counted @ (sizes > 0)).clip(1e-300)
 
     def against_control(self, arm: int) -> tuple[np.ndarray, Trial]:
         """The rows of `arm` and of control in the waves that have both, and those as a trial of two arms."""

@@ -15,7 +15,7 @@ from liftline.models.core.trial import CONTROL, Trial
 from liftline.models.evaluation.evaluator import NothingToCompare
 from liftline.models.learners import Learner
 from liftline.models.learners.parallel import parallel_map
-from liftline.models.metrics.effects import EffectScores, effect_scores, uplift_of
+from liftline.models.metrics.effects import EffectScores, best_tested, effect_scores, uplift_of
 from liftline.models.metrics.lift import lift_areas
 from liftline.models.metrics.ranking import CURVE_POINTS, Ranking
 
@@ -68,7 +68,8 @@ def _score_folds(
     for rows, test, effect, outcomes in zip(folds, tests, effects, predicted, strict=True):
         ranking = Ranking.by_best_arm(uplift_of(outcomes), effect, test, sign)
         score[rows] = (sign * uplift_of(outcomes)).max(axis=1)
-        areas = lift_areas(score[rows], test.arm != CONTROL, sign * test.outcome, test.fitting_weight)
+        as_tested = best_tested(sign * uplift_of(outcomes), test)
+        areas = lift_areas(as_tested, test.arm != CONTROL, sign * test.outcome, test.fitting_weight)
         metrics.append({"qini": ranking.qini().estimate} | areas)
         curves.append([point.qini.estimate for point in ranking.curve()])
     return CrossValidated(pd.DataFrame(metrics), np.mean(curves, axis=0), score)

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from liftline.models.core.estimate import Interval
 from liftline.models.core.trial import CONTROL, Trial
-from liftline.models.metrics.effects import effect_scores, list_weights
+from liftline.models.metrics.effects import effect_scores, message_weights
 from liftline.models.metrics.intervals import interval, standard_error
 from liftline.models.metrics.ranking import Ranking
 from liftline.models.targeting.options import BUDGET, NO_CONTACT, TARGETS, Options, pick
@@ -95,7 +95,7 @@ class PolicyEvaluator:
         """For giving a random `share` of the rows their `chosen` message."""
         values = self.policy.sign * self.policy.with_control(self.scores.values) if in_outcomes else self._net
         noise = pick(self._noise, chosen)
-        weight = self._weights(chosen, noise)
+        weight = message_weights(self.trial, chosen, noise)
         gains = share * np.nan_to_num(pick(values, chosen))
         gain = float(np.mean(weight * gains))
         influence = weight * (gains - gain)
@@ -105,19 +105,12 @@ class PolicyEvaluator:
         error = max(standard_error(influence, self.trial.unit), null_error)
         return Evidence(interval(gain, influence, self.trial.unit), error, influence)
 
-    def _weights(self, chosen: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """With a mean of 1. Rows whose wave tested their message stand in for those whose wave did not."""
-        weight = list_weights(self.trial, noise)
-        for message in range(self._net.shape[1]):
-            given = chosen == message
-            if tested := weight[given] @ ~np.isnan(noise[given]):
-                weight[given] *= ~np.isnan(noise[given]) * weight[given].sum() / tested
-        return weight / (weight.mean() or 1)
-
     def gain_ranking(self, predicted: np.ndarray, in_outcomes: bool = False) -> Ranking:
         """By what the best message other than control is expected to gain, after its cost."""
         others = slice(1 - len(self.trial.arms), None)
         expected = self.net(predicted)
+        if self.policy.in_use[others].any():
+            expected = np.where(self.policy.in_use, expected, -np.inf)
         effects = self.policy.sign * self.scores.values if in_outcomes else self._net[:, others]
         return Ranking.by_best_arm(expected[:, others], self.scores, self.trial, effects=effects)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from liftline.models.core.trial import CONTROL, Trial
-from liftline.models.metrics.effects import uplift_of
+from liftline.models.metrics.effects import best_tested, uplift_of
 from liftline.models.metrics.normalised import auuc_normalised, qini_normalised
 
 
@@ -12,6 +12,6 @@ def normalised_areas(trial: Trial, predicted: np.ndarray, sign: int) -> tuple[fl
     own = np.asarray(trial.list_number) == 0
     if not own.any():
         return None, None
-    score, outcome = (sign * uplift_of(predicted[own])).max(axis=1), trial.outcome[own]
+    score, outcome = best_tested(sign * uplift_of(predicted), trial)[own], trial.outcome[own]
     ranked = (score, trial.arm[own] != CONTROL, outcome if sign > 0 else 1 - outcome)
     return qini_normalised(*ranked), auuc_normalised(*ranked)

@@ -38,17 +38,18 @@ def find_rules(features: np.ndarray, ranking: Ranking) -> list[Rule]:
     fitted = DecisionTreeRegressor(
         max_depth=3,
         max_leaf_nodes=MOST_RULES,
-        min_samples_leaf=SMALLEST_SHARE,
+        min_weight_fraction_leaf=SMALLEST_SHARE,
         min_impurity_decrease=0.02 * ranking.score.var(),
         random_state=0,
-    ).fit(features[sample], ranking.score[sample])
+    ).fit(features[sample], ranking.score[sample], ranking.weight[sample])
     tree, leaf = fitted.tree_, fitted.apply(features)
 
     def below(node: int, conditions: dict[int, Condition]) -> list[Rule]:
         if tree.children_left[node] < 0:
             members = leaf == node
-            measured = mean_interval(ranking.effect[members], ranking.unit[members])
-            return [Rule(conditions, members, float(ranking.score[members].mean()), measured)]
+            weight = ranking.weight[members]
+            measured = mean_interval(ranking.effect[members], ranking.unit[members], weight)
+            return [Rule(conditions, members, float(np.average(ranking.score[members], weights=weight)), measured)]
         column, cut, blank_left = int(tree.feature[node]), tree.threshold[node], bool(tree.missing_go_to_left[node])
         so_far, values = conditions.get(column, Condition()), features[:, column]
         # A value that somebody has reads better than a point halfway between two.

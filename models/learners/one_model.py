@@ -8,7 +8,8 @@ import xgboost
 from liftline.models.core.binning import EDGE_SAMPLE
 from liftline.models.core.sampling import unit_folds
 from liftline.models.core.trial import CONTROL, Trial
-from liftline.models.learners.base import Function, Learner
+from liftline.models.learners.base import Function
+from liftline.models.learners.joint import Joint
 from liftline.models.learners.regressions import Boosted, Sum, boost_with_early_stopping
 from liftline.models.learners.terms.fitting import fit_terms
 from liftline.models.learners.terms.links import Link
@@ -83,13 +84,13 @@ class _Residuals:
         return slope, target, self.precision * (self.centred_arm * slope) ** 2
 
 
-class OneModel(Learner):
+class OneModel(Joint):
     """A sparse Bayesian baseline with effect terms on top, blended with boosted trees where those do better."""
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
 
-    def _fit(self, features: np.ndarray, trial: Trial) -> Function:
+    def _fit_arms(self, features: np.ndarray, trial: Trial) -> Function:
         terms, by_arm = fit_terms(features, trial, trial.fitting_weight, self.seed), []
         for arm in range(1, len(trial.arms)):
             rows, pair = trial.against_control(arm)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftline.models.core.trial import Trial
-from liftline.models.learners.base import Function, Learner
+from liftline.models.learners.base import Function
+from liftline.models.learners.joint import Joint
 from liftline.models.learners.regressions import Base, fit_regression
 from liftline.models.metrics.effects import mean_effects, uplift_of
 
@@ -24,14 +25,14 @@ class OncePerArm:
         return np.column_stack([self.model(table) for table in inputs]) + self.shifts
 
 
-class PlainOneModel(Learner):
+class PlainOneModel(Joint):
     """A single base learner with the arm as a feature."""
 
     def __init__(self, base: Base = "xgboost", seed: int = 0) -> None:
         self.base = base
         self.seed = seed
 
-    def _fit(self, features: np.ndarray, trial: Trial) -> Function:
+    def _fit_arms(self, features: np.ndarray, trial: Trial) -> Function:
         # A linear model cannot find for itself that a feature matters more in one arm.
         arms, crossed = len(trial.arms), self.base == "logistic"
         inputs = _with_arm(features, trial.arm, arms, crossed)

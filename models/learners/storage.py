@@ -12,6 +12,7 @@ import numpy as np
 import xgboost
 
 from liftline.models.learners import BASELINES, LEARNERS, Learner, make_learner
+from liftline.models.learners.joint import WithLaterMessages
 from liftline.models.learners.one_model import EffectTrees, TermsAndTrees
 from liftline.models.learners.per_message import BaselineAndEffects
 from liftline.models.learners.plain_one_model import OncePerArm
@@ -24,7 +25,15 @@ from liftline.models.learners.uplift_forest import Forest
 
 FORMAT_VERSION = 1
 REGRESSIONS = (Boosted, Forest, Linear, Link, Neighbours, Standardised, Sum, TermModel)
-COMPOSITES = (AfterEncoding, BaselineAndEffects, EffectTrees, OncePerArm, SequenceEncoder, TermsAndTrees)
+COMPOSITES = (
+    AfterEncoding,
+    BaselineAndEffects,
+    EffectTrees,
+    OncePerArm,
+    SequenceEncoder,
+    TermsAndTrees,
+    WithLaterMessages,
+)
 PARTS = {part.__name__: part for part in (*REGRESSIONS, *COMPOSITES)}
 
 

@@ -67,11 +67,31 @@ def list_weights(trial: Trial, noise: np.ndarray) -> np.ndarray:
     """
     if trial.list_number is None or not trial.list_number.any():
         return np.ones(len(trial))
-    rows, asked, answered, variance = (
-        np.bincount(trial.list_number, each) for each in (None, noise != 0, noise > 0, np.nan_to_num(noise))
+    asked, answered, variance = (
+        np.bincount(trial.list_number, each) for each in (noise != 0, noise > 0, np.nan_to_num(noise))
     )
-    counts = (answered > 0) & ((answered >= MIN_SHARE_TESTED * asked) | (np.arange(len(rows)) == 0))
-    return np.divide(rows * answered, variance * asked, out=np.zeros(len(rows)), where=counts)[trial.list_number]
+    counts = (answered > 0) & ((answered >= MIN_SHARE_TESTED * asked) | (np.arange(len(asked)) == 0))
+    return np.divide(answered, variance, out=np.zeros(len(asked)), where=counts)[trial.list_number]
+
+
+def message_weights(trial: Trial, message: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """For judging each row by its own `message`, whose `noise` is as in `list_weights`.
+
+    Among the rows of one message, those whose wave tested it stand for all. So a message that began late counts
+    for as many people as it would go to, and is measured only where it ran. If it ran nowhere, its rows get 0.
+    """
+    weight = np.ones(len(trial))
+    for number in np.unique(message[noise != 0]):
+        given = message == number
+        precision = (list_weights(trial, np.where(given, noise, 0)) * ~np.isnan(noise))[given]
+        weight[given] = precision / (precision.mean() or 1)
+    return weight
+
+
+def best_tested(uplift: np.ndarray, trial: Trial) -> np.ndarray:
+    """Each row's highest uplift among the messages of its own wave, for metrics that pool all treated rows."""
+    is_tested = (trial.cell_sums() > 0)[trial.wave, 1:]
+    return np.where(is_tested | ~is_tested.any(axis=1, keepdims=True), uplift, -np.inf).max(axis=1)
 
 
 def mean_effects(trial: Trial) -> np.ndarray:

@@ -24,14 +24,15 @@ def describe_rules(
     catalog = [feature for feature in read_catalog(folder) if feature.family != "sequence"]
     features = read_features(folder, training_rows.iloc[rows], catalog)
     best_message = (test.held_out.policy.sign * uplift_of(test.predicted[rows])).argmax(axis=1)
+    messages = test.held_out.trial.arms[1:]
     return [
         {
             "conditions": [
                 _in_words(catalog[column], features[:, column], condition)
                 for column, condition in rule.conditions.items()
             ],
-            "share": float(rule.members.mean()),
-            "message": test.held_out.trial.arms[1 + np.bincount(best_message[rule.members]).argmax()],
+            "share": float(np.average(rule.members, weights=ranking.weight)),
+            "message": messages[np.bincount(best_message, ranking.weight * rule.members).argmax()],
             "predicted": rule.predicted,
             "measured": asdict(rule.measured),
         }
@@ -45,7 +46,8 @@ def _thinned(ranking: Ranking, most_rows: int) -> tuple[np.ndarray, Ranking]:
     rows, step = np.flatnonzero(ranking.rows), len(ranking.score) // most_rows + 1
     if step == 1:
         return rows, ranking
-    return rows[::step], Ranking(ranking.score[::step], ranking.effect[::step], ranking.unit[::step])
+    score, effect, unit = ranking.score[::step], ranking.effect[::step], ranking.unit[::step]
+    return rows[::step], Ranking(score, effect, unit, weight=ranking.weight[::step])
 
 
 def _in_words(feature: Feature, values: np.ndarray, condition: Condition) -> str:
