@@ -99,6 +99,8 @@ def _column_and_source(origin: str, record: RunRecord, campaign: Campaign) -> tu
         for column, use in record.columns.get(name, {}).items():
             # A lookup's column has the key's name in front if the people have that column too.
             is_taken = column_key(column) in map(column_key, record.columns.get(sources.audience_name, {}))
-            if use == "feature" and (origin == f"{lookup.key}_{column}" or (origin == column and not is_taken)):
+            if "feature" in use.split(", ") and (
+                origin == f"{lookup.key}_{column}" or (origin == column and not is_taken)
+            ):
                 return column, lookup
     return origin, getattr(sources, sources.audience_name)

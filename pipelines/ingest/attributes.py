@@ -17,6 +17,7 @@ from liftline.pipelines.readers.loading import Field, OpenSource
 from liftline.pipelines.readers.numerals import finite
 from liftline.pipelines.readers.styles import style_notes
 
+FEATURE, COLUMN_PREFIX = "feature", "attribute_"
 _PROFILES: WeakKeyDictionary[OpenSource, dict[str, Profile]] = WeakKeyDictionary()
 
 
@@ -26,6 +27,8 @@ class Attribute:
     name: str
     sources: tuple[OpenSource, ...]
     kind: Kind = "number"
+    use: str = FEATURE
+    """Or the setting that reads it, which types it as it would a feature."""
 
     @property
     def source(self) -> OpenSource:
@@ -35,7 +38,7 @@ class Attribute:
     @property
     def column(self) -> str:
         """Tables use this name, so that the user's own never has to be SQL."""
-        return f"attribute_{self.id}"
+        return f"{COLUMN_PREFIX}{self.id}"
 
 
 def joined_names(described: list[OpenSource], lookups: list[OpenSource]) -> dict[OpenSource, dict[str, str]]:
@@ -61,7 +64,7 @@ def choose_attributes(
     for sources, names in [(described, shared), *(([lookup], joined[lookup]) for lookup in lookups)]:
         for key in _wanted_keys(sources, names, features, reserved):
             attributes.append(Attribute(len(attributes) + 1, names[key], tuple(sources)))
-            _add_field(attributes[-1], key, features)
+            add_field(attributes[-1], key, features)
     return attributes
 
 
@@ -86,9 +89,9 @@ def _wanted_keys(
     return sorted(key for key, name in names.items() if key not in unwanted and column_key(name) in allowed)
 
 
-def _add_field(attribute: Attribute, key: str, features: Features) -> None:
+def add_field(attribute: Attribute, key: str, features: Features) -> None:
     for source in attribute.sources:
-        source.fields[attribute.column] = _field(source, key, attribute.name, features)
+        source.fields[attribute.column] = replace(_field(source, key, attribute.name, features), use=attribute.use)
 
 
 def _field(source: OpenSource, key: str, name: str, features: Features) -> Field:
@@ -96,19 +99,21 @@ def _field(source: OpenSource, key: str, name: str, features: Features) -> Field
     stored = [file.column(column, setting) for file in source.files]
     may_be_other = names_a_date(name) or mentions_phone(name) or column_key(name) in _keys(features.categorical)
     if all(map(casts.is_numeric, stored)) and not may_be_other:
-        return Field(column, setting, casts.number, "double", use="feature")
-    return Field(column, setting, casts.text, use="feature")
+        return Field(column, setting, casts.number, "double")
+    return Field(column, setting, casts.text)
 
 
 def with_kinds(attributes: list[Attribute], features: Features) -> list[Attribute]:
-    """Decide each one's kind from all of its values, and leave out those that are contact details."""
+    """Decide each one's kind from all of its values, and leave out the features that are contact details."""
     kept = []
     for attribute in attributes:
         found = _profiles(attribute.source).get(attribute.column)
-        if found and holds_contact_details(found):
+        if not (found and holds_contact_details(found)):
+            kept.append(_with_kind(attribute, features))
+        elif attribute.use == FEATURE:
             _leave_out(attribute)
         else:
-            kept.append(_with_kind(attribute, features))
+            kept.append(replace(attribute, kind="category"))
     return kept
 
 
@@ -146,19 +151,19 @@ def typed_value(source: OpenSource, attribute: Attribute) -> str:
         is_plain = found and found.plain == found.values
         return finite(f"try_cast({column.sql} as double)") if is_plain else casts.outcome(column, source.source)
     label = casts.label(column, source.source)
-    if found and found.contact_details:
+    if found and found.contact_details and attribute.use == FEATURE:
         return f"case when regexp_matches({label}, {literal(CONTACT_DETAIL)}) then 'other' else {label} end"
     return label
 
 
 def _profiles(source: OpenSource) -> dict[str, Profile]:
-    """Of all its features that were loaded as text, made when the first is asked for."""
+    """Of all its attributes that were loaded as text, made when the first is asked for."""
     if source not in _PROFILES:
         doubtful = any(column.point_is_doubtful for file in source.files for column in file.columns.values())
         columns = {
             name: Column(str(field.column), name, is_trimmed=True, point_is_doubtful=doubtful)
             for name, field in source.fields.items()
-            if field.use == "feature" and field.type != "double"
+            if name.startswith(COLUMN_PREFIX) and field.type != "double"
         }
         _PROFILES[source] = source.loader.profile(source.table, columns, source.source)
     return _PROFILES[source]

@@ -8,6 +8,7 @@ from liftline.pipelines.config.sources import Audience, People
 from liftline.pipelines.core.catalog import is_named
 from liftline.pipelines.core.database import Connection, literal
 from liftline.pipelines.ingest.attributes import Attribute, choose_attributes, joined_names, with_kinds
+from liftline.pipelines.ingest.audience_columns import add_audience_columns, write_audience_columns
 from liftline.pipelines.ingest.exposures import check_times, count_blank_arms, load_log, open_log
 from liftline.pipelines.ingest.labels import refuse_many_arms
 from liftline.pipelines.ingest.lookups import add_keys, load_lookups, open_lookups
@@ -52,6 +53,7 @@ def load_population(con: Connection, campaign: Campaign, folder: RunFolder, as_o
     sources = _open_sources(con, campaign, folder)
     attributes = _choose_attributes(con, campaign, sources)
     sensitive = add_sensitive(sources.described, sources.lookups, campaign.features)
+    for_audience = add_audience_columns(campaign, sources.described, sources.lookups, len(attributes))
     add_keys(campaign, sources.lookups, sources.described)
     add_strata(campaign, sources.log, sources.described)
 
@@ -62,6 +64,7 @@ def load_population(con: Connection, campaign: Campaign, folder: RunFolder, as_o
     create_exposures(con, campaign, sources.log, sources.described)
     create_people_strata(con, campaign, sources.log, sources.described)
     create_sensitive(con, sensitive, sources.described, sources.lookups)
+    write_audience_columns(con, campaign, folder, for_audience)
     return population
 
 

@@ -74,6 +74,7 @@ def findings(record: RunRecord) -> list[str]:
     return [
         *summary,
         *([] if record.randomised else [ASSUMPTION]),
+        *_audience(record),
         *record.notes,
         *set_aside(record),
         *not_checked(record),
@@ -83,6 +84,15 @@ def findings(record: RunRecord) -> list[str]:
         *_last_result(record),
         *_terms_of_the_list(record),
     ]
+
+
+def _audience(record: RunRecord) -> list[str]:
+    if not record.policy.audience or "eligible" not in record.counts:
+        return []
+    line = f"{record.counts['outside_the_audience']:,} people are outside the audience, {record.policy.audience}."
+    if (rows := record.counts.get("rows_like_the_audience")) is not None:
+        line += f" The list is judged on the {rows:,} rows of the experiment that were inside it at their send."
+    return [line]
 
 
 def _left_out(record: RunRecord) -> list[str]:

@@ -11,6 +11,7 @@ from liftline.pipelines.features import staging
 from liftline.pipelines.features.marts import LEADING_COLUMNS
 from liftline.pipelines.features.own_models import build_own_models, gather_own_columns
 from liftline.pipelines.ingest.labels import find_control, resolve_policy
+from liftline.pipelines.steps.audience_rule import apply_audience
 from liftline.pipelines.steps.result import StepResult, reporting
 from liftline.pipelines.store.folder import FEATURES
 from liftline.pipelines.store.ledger import earlier_entries
@@ -80,6 +81,8 @@ def _export(con: Connection, run: Run, engine: Engine, own_tables: list[str]) ->
     engine.export(con, chosen, bool(own_tables))
     audience = [partition.work / "audience.parquet" for partition in run.folder.partitions("audience")]
     engine.merge_files(audience, run.dir / FEATURES, "lz4")
+    if run.campaign.policy.audience:
+        apply_audience(con, run, engine, dict(zip(named, values, strict=True)), bool(own_tables))
 
 
 def _name_features(con: Connection, own_tables: list[str]) -> tuple[list[Feature], list[str]]:

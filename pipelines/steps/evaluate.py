@@ -15,6 +15,7 @@ from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.report.verdict import explain_verdict
 from liftline.pipelines.steps.audience import count_eligible
+from liftline.pipelines.steps.audience_rule import EvidenceRows, evidence_for_audience
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.dataset import Dataset, read_catalog, read_dataset, read_features, read_names
@@ -54,16 +55,17 @@ class EvaluateResult(StepResult):
 def evaluate(run: Run, engine: Engine) -> EvaluateResult:
     data, audience = read_dataset(run.folder, run.record.arms), count_eligible(run, engine)
     adjustment = None if run.record.randomised else _cross_fitted_outcomes(run, data)
-    recent = since(data, run.record.effect_moved_in)
+    evidence = evidence_for_audience(run, data, adjustment, since(data, run.record.effect_moved_in))
     try:
-        judged = _judge_models(run, data, recent, adjustment, audience["eligible"])
+        judged = _judge_models(run, evidence, audience["eligible"])
     except NothingToCompare:
         error = ValidationFailed(TOO_SMALL)
         error.found = StepResult(counts=audience)
         raise error from None
-    run.folder.write_details("evaluation", _details(run, data, judged, int(recent.sum()), audience["eligible"]))
-    gate_rows = GateRows(data.trial, adjustment, judged.model.rows, {"predicted": judged.model.predicted})
-    save_evidence(run.dir, gate_rows, read_names(run.folder, data.rows, "person_id"))
+    run.folder.write_details("evaluation", _details(run, evidence, judged, audience["eligible"]))
+    predictions = {"predicted": judged.model.predicted}
+    gate_rows = GateRows(evidence.data.trial, evidence.adjustment, judged.model.rows, predictions)
+    save_evidence(run.dir, gate_rows, read_names(run.folder, evidence.data.rows, "person_id"))
 
     verdict, (qini_normalised, auuc_normalised) = judged.verdict, _normalised_areas(run, judged)
     return EvaluateResult(
@@ -81,7 +83,8 @@ def evaluate(run: Run, engine: Engine) -> EvaluateResult:
         gain=verdict.evidence.gain,
         chance_by_luck=verdict.evidence.chance_by_luck,
         alternatives={name: _total(gain, audience["eligible"]) for name, gain in verdict.alternatives.items()},
-        counts=audience | Counts(rows_held_out=int(judged.model.rows.sum())),
+        counts=audience | evidence.counts | Counts(rows_held_out=int(judged.model.rows.sum())),
+        notes=evidence.notes,
     )
 
 
@@ -91,9 +94,10 @@ def _cross_fitted_outcomes(run: Run, data: Dataset) -> np.ndarray:
     return fold_models(run.folder, run.campaign.name).predict_outcomes(read_names(run.folder, data.rows), features)
 
 
-def _judge_models(run: Run, data: Dataset, recent: np.ndarray, adjustment: np.ndarray | None, eligible: int) -> Judged:
+def _judge_models(run: Run, evidence: EvidenceRows, eligible: int) -> Judged:
     """The gate's verdict on the model that is to make the list."""
-    record, held_out = run.record, recent & data.rows["held_out"].to_numpy()
+    data, adjustment = evidence.data, evidence.adjustment
+    record, held_out = run.record, evidence.recent & data.rows["held_out"].to_numpy()
     precedents = find_precedents(run.folder, run.campaign, record.arms)
     retrained, incumbent = retrained_model(run.folder, data, held_out, str(record.learner)), None
     # A table's own people must be scored by models that did not see them, and the incumbent may have.
@@ -101,22 +105,23 @@ def _judge_models(run: Run, data: Dataset, recent: np.ndarray, adjustment: np.nd
         incumbent = find_incumbent(run.folder, data, held_out, precedents.in_use)
     # After the effect moved, the training rows chose which waves count, and so cannot also be evidence.
     gate = Gate(data.trial, policy_of(record), eligible, adjustment, held_out_only=bool(record.effect_moved_in))
-    return choose_model(gate, precedents.error_rate, data, retrained, incumbent)
+    # At an error rate of 0 nothing is proven.
+    return choose_model(gate, 0 if evidence.shortfall else precedents.error_rate, data, retrained, incumbent)
 
 
-def _details(run: Run, data: Dataset, judged: Judged, recent_rows: int, eligible: int) -> dict[str, Any]:
+def _details(run: Run, evidence: EvidenceRows, judged: Judged, eligible: int) -> dict[str, Any]:
     """Stored lists are rolled back and their reports rewritten from these keys, so they must not change."""
     test, verdict, settings = judged.test, judged.verdict, run.record.policy
     most_rows = most_feature_rows(run.campaign, len(read_catalog(run.folder)))
     return {
-        "verdict": explain_verdict(verdict, recent_rows, run.record),
+        "verdict": evidence.shortfall or explain_verdict(verdict, int(evidence.recent.sum()), run.record),
         "rule": verdict.rule,
         "error_rate": verdict.error_rate,
         "eligible": eligible,
         "curve": [asdict(point) for point in test.ranking.curve()],
         "deciles": [asdict(decile) for decile in test.ranking.deciles()],
         "gain_curve": [asdict(point) for point in test.held_out.gain_ranking(test.predicted).curve()],
-        "rules": describe_rules(run.folder, data.rows["training_row"][judged.model.rows], test, most_rows),
+        "rules": describe_rules(run.folder, evidence.data.rows["training_row"][judged.model.rows], test, most_rows),
         **asdict(forecast(test, verdict.for_everyone, settings.holdout, settings.explore)),
     }
 

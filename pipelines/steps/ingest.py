@@ -107,6 +107,7 @@ def _write_details(run: Run, population: Population, earlier: list[Entry]) -> No
         "untimed_controls": population.untimed_controls,
         "later_exposures": population.later_exposures,
         "columns": sorted(columns),
+        "people_columns": sorted(population.columns),
     }
     run.folder.write_details("ingest", details)
     run.folder.write_details("ledger", {"earlier": [entry.model_dump(mode="json") for entry in earlier]})

@@ -27,6 +27,8 @@ ASSIGNMENTS = "assignments.parquet"
 FEATURES, EVIDENCE, EXCLUDED = "features.parquet", "evidence.parquet", "excluded.parquet"
 # What a list was drawn from. It goes wherever the list does, until its run is pruned.
 DRAWN_FROM = ("scores.parquet", FEATURES, EVIDENCE)
+# In work/: the people's columns that policy.audience names.
+AUDIENCE_COLUMNS = "audience_columns.parquet"
 # In a partition of the audience: those who do not meet policy.audience.
 OUTSIDE = "outside.parquet"
 
