@@ -85,6 +85,7 @@ def _effects(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     treated, outcome, label = centred["treated"], centred["outcome"], rows["label"]
     information = (treated**2).groupby(label).sum()
     effect = (treated * outcome).groupby(label).sum() / information
-    variance = ((treated * (outcome - treated * label.map(effect))) ** 2).groupby(label).sum() / information**2
+    residual = outcome - treated * effect.reindex(label).to_numpy()
+    variance = ((treated * residual) ** 2).groupby(label).sum() / information**2
     known = (information >= MIN_ROWS_PER_ARM / 2) & (variance > 0)
     return effect[known], variance[known]
