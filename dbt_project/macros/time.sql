@@ -5,11 +5,16 @@
 {%- endmacro %}
 
 {% macro duckdb__add_days(time, days) -%}
-    ({{ time }} + to_days(cast({{ days }} as integer)))
+    ({{ time }} + to_microseconds(cast(({{ days }}) * 86400e6 as bigint)))
 {%- endmacro %}
 
 {% macro spark__add_days(time, days) -%}
-    ({{ time }} + make_dt_interval({{ days }}))
+    ({{ time }} + make_dt_interval(0, 0, 0, cast(({{ days }}) * 86400e0 as decimal(18, 6))))
+{%- endmacro %}
+
+{# The end of the outcome window of an exposure at `time`, by the columns of raw.settings. #}
+{% macro window_end_after(time) -%}
+    {{ add_days(time, 'delay_days + window_days') }}
 {%- endmacro %}
 
 {% macro microseconds_between(earlier, later) -%}

@@ -1,5 +1,6 @@
 """What the campaign is meant to change."""
 
+from datetime import timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -47,8 +48,10 @@ class Outcome(Section):
     goal: Literal["increase", "decrease"] = Field(
         default="increase", description="'decrease' for an outcome to avoid, such as churn."
     )
-    window_days: int = Field(
-        default=7, ge=1, le=3650, description="For how many days after an exposure the outcome counts."
+    delay_days: float = Field(default=0, ge=0, le=3650, description="How long after an exposure the window opens.")
+    window_days: float = Field(default=7, gt=0, le=3650, description="For how many days the outcome then counts.")
+    cap: float | None = Field(
+        default=None, gt=0, description="The most that one person's amount or count adds in one window."
     )
 
     @model_validator(mode="after")
@@ -62,6 +65,19 @@ class Outcome(Section):
         if self.weights and not any(part.weight for part in self.weights.values()):
             raise ValueError("every weight is 0, which leaves nothing to aim for. Give one a weight.")
         return self
+
+    @model_validator(mode="after")
+    def _cap_and_delay_apply(self) -> Self:
+        if self.cap and (self.is_reported_apart or (self.events and self.measure == "any" and not self.weights)):
+            raise ValueError("'cap' limits an amount or a count. Remove it, or set 'measure' to sum or count.")
+        if self.delay_days and self.election:
+            raise ValueError("an election has its own date, and no window to delay. Remove 'delay_days'.")
+        return self
+
+    @property
+    def closes_after(self) -> timedelta:
+        """From an exposure to the end of its window."""
+        return timedelta(days=self.delay_days + self.window_days)
 
     @property
     def parts(self) -> dict[str, Part]:

@@ -68,7 +68,9 @@ def create_settings(con: Connection, campaign: Campaign, times: Cutoff, has_date
             {MIN_SHARE_SENT}::double as min_share_sent,
             {literal(experiment.wave_every)} as wave_every,
             {literal(measure)} as measure,
-            {outcome.window_days} as window_days,
+            {outcome.delay_days}::double as delay_days,
+            {outcome.window_days}::double as window_days,
+            {outcome.cap or "null"}::double as outcome_cap,
             {features.max_levels} as max_levels,
             {features.max_event_types} as max_event_types,
             {features.sequence_length} as sequence_length""")

@@ -148,8 +148,11 @@ def settle_pending(out: Path) -> None:
 def outcome_settings(outcome: Outcome) -> str:
     """Entries are compared by this text, so a kind of outcome adds its keys only where it is used."""
     settings = outcome.model_dump()
+    if outcome.window_days.is_integer():
+        settings["window_days"] = int(outcome.window_days)
     always = {key: settings[key] for key in ("events", "column", "measure", "window_days")}
-    return json.dumps(always | {key: settings[key] for key in ("survey", "election", "weights") if settings[key]})
+    optional = ("survey", "election", "weights", "delay_days", "cap")
+    return json.dumps(always | {key: settings[key] for key in optional if settings[key]})
 
 
 def _without(entry: Path) -> str:

@@ -33,8 +33,9 @@ select
     coalesce(first_wave, wave_number) as drawn_in_wave,
     case when first_wave is null then least(listed_at, exposed_at) else first_at end as features_at,
     case when first_wave is null then record_id else first_record_id end as features_record_id,
+    {{ add_days('exposed_at', 'delay_days') }} as window_start,
     {%- set window_end %}
-    coalesce({{ add_days('outcome_election_at', 1) }}, {{ add_days('exposed_at', 'window_days') }})
+    coalesce({{ add_days('outcome_election_at', 1) }}, {{ window_end_after('exposed_at') }})
     {%- endset %}
     {{- window_end }} as window_end,
     coalesce({{ window_end }} > label_cutoff, false) as is_open,

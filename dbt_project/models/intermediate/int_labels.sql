@@ -20,7 +20,7 @@ answers as (
     from {{ ref('int_exposures') }}
     inner join {{ ref('stg_answers') }} using (person_key)
     -- An answer with only the send's date is on neither side.
-    where over_at <= exposed_at or (not_before >= exposed_at and over_at <= window_end)
+    where over_at <= exposed_at or (not_before >= window_start and over_at <= window_end)
 ),
 
 movements as (

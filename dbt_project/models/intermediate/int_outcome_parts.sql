@@ -1,4 +1,4 @@
--- One row per exposure and part of the outcome that it has. The window is [exposure, window_end).
+-- One row per exposure and part of the outcome that it has. The window is [window_start, window_end).
 with outcome_events as (
     select person_key, event_at, event_value, part_id, measure, weight
     from {{ ref('stg_events') }}
@@ -17,7 +17,7 @@ in_window as (
     from {{ ref('int_exposures') }} as exposures
     inner join outcome_events
         on exposures.person_key = outcome_events.person_key
-        and event_at >= exposed_at
+        and event_at >= window_start
         and event_at < window_end
     group by exposure_id, part_id, measure, weight
 )

@@ -47,7 +47,7 @@ unit_tests:
       - input: ref('int_exposures')
         format: csv
         rows: |
-          exposure_id,person_key,exposed_at,window_end
+          exposure_id,person_key,window_start,window_end
           1,1,2026-03-01 09:00:00,2026-03-08 09:00:00
           2,2,2026-03-01 09:00:00,2026-03-08 09:00:00
           3,3,2026-03-01 09:00:00,2026-03-08 09:00:00
@@ -83,7 +83,7 @@ unit_tests:
     model: int_exposures
     given:
       - input: source('raw', 'settings')
-        rows: [{label_cutoff: "2026-03-15 00:00:00", window_days: 7}]
+        rows: [{label_cutoff: "2026-03-15 00:00:00", delay_days: 0.5, window_days: 6.5}]
       - input: ref('int_standing_waves')
         rows: [{wave_number: 1, is_standing: false}, {wave_number: 2, is_standing: true}]
       - input: ref('int_assignments')
@@ -96,10 +96,10 @@ unit_tests:
     expect:
       format: csv
       rows: |
-        exposure_id,drawn_in_wave,features_at,window_end,is_open
-        11,1,2026-03-01 00:00:00,2026-03-08 00:00:00,false
-        12,1,2026-03-01 00:00:00,2026-03-15 00:00:00,false
-        22,2,2026-03-08 00:00:01,2026-03-15 00:00:01,true
+        exposure_id,drawn_in_wave,features_at,window_start,window_end,is_open
+        11,1,2026-03-01 00:00:00,2026-03-01 12:00:00,2026-03-08 00:00:00,false
+        12,1,2026-03-01 00:00:00,2026-03-08 12:00:00,2026-03-15 00:00:00,false
+        22,2,2026-03-08 00:00:01,2026-03-08 12:00:01,2026-03-15 00:00:01,true
 
   - name: the_first_exposure_in_a_wave_counts
     model: int_assignments

@@ -24,7 +24,10 @@ select
     labelled.wave_number,
     labelled.arm,
     coalesce(logged_probability, share) as probability,
-    outcome,
+    -- A refund is capped as an order is.
+    case when abs(outcome) > outcome_cap then sign(outcome) * outcome_cap else outcome end as outcome,
+    -- What costs are paid on.
+    outcome as uncapped_outcome,
     cluster_id,
     exposed_at,
     coalesce(list_number, 0) as list_number,
@@ -43,4 +46,5 @@ inner join shares
     on labelled.wave_number = shares.wave_number and labelled.drawn_in_wave = shares.drawn_in_wave
     and stratum_or_none = shares.stratum and labelled.arm = shares.arm
 left join {{ source('raw', 'records') }} using (person_key, record_id)
+cross join (select outcome_cap from {{ source('raw', 'settings') }}) as settings
 {{ stored_in_order('exposure_id') }}

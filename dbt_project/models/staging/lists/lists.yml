@@ -154,7 +154,7 @@ unit_tests:
   - name: a_household_was_sent_its_message_if_a_member_was_in_time
     model: stg_list_assignments
     given:
-      - {input: "source('raw', 'settings')", rows: [{window_days: 7}]}
+      - {input: "source('raw', 'settings')", rows: [{delay_days: 0.5, window_days: 6.5}]}
       - {input: "source('raw', 'lists')", rows: [{entry_number: 1, list_wave: list-a, listed_at: "2026-03-01"}]}
       - input: ref('stg_list_starts')
         rows: [{list_number: 1, entry_number: 1, list_wave: list-a, first_send: "2026-03-02"}]

@@ -4,7 +4,7 @@ with sent_in_time as (
     from {{ ref('stg_list_sends') }}
     inner join {{ ref('stg_list_starts') }} using (list_wave)
     cross join {{ source('raw', 'settings') }}
-    where logged_at < {{ add_days('first_send', 'window_days') }}
+    where logged_at < {{ window_end_after('first_send') }}
 )
 
 select
