@@ -45,6 +45,7 @@ from liftline.pipelines.validation.contract import check_contract, check_marts, 
 from liftline.pipelines.validation.design import excluded_waves, read_design, refuse_unplanned_arms
 from liftline.pipelines.validation.leaks import check_leaks
 from liftline.pipelines.validation.rows import read_rows, with_features
+from liftline.pipelines.validation.wave_column import doubt_wave_column
 from liftline.pipelines.validation.waves import RandomisationTests, judge_waves
 
 KEPT_COLUMNS = [
@@ -95,6 +96,8 @@ def validate(run: Run, engine: Engine) -> Validation:
         design = read_design(run.campaign, cells.arms)
 
         _check_data(run, engine, progress, rows, design, last_exposure=block_counts["last"].max())
+        if run.record.randomised:
+            progress.add(doubts=doubt_wave_column(run.campaign.sources.assignments.wave, rows, design))
         rows = with_comparable(with_blocks(rows, block_counts), cells)
         _check_features_and_waves(run, progress, partitions.zip(rows), design)
 
