@@ -85,6 +85,9 @@ def _wanted_keys(
     # What is sensitive about a person is no less so for standing in a lookup under the same name.
     unwanted = in_use | _keys(features.sensitive)
     allowed = set(map(column_key, names.values() if features.include is None else features.include))
+    if features.include is None:
+        # Such a column says which rows belong to the campaign, and may have been set by it.
+        allowed -= _keys(column for source in sources for column in source.filtered_by)
     allowed -= _keys([*features.exclude, *features.sensitive, *reserved])
     return sorted(key for key, name in names.items() if key not in unwanted and column_key(name) in allowed)
 

@@ -12,6 +12,7 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.row_numbers import load_with_ids
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource, id_field
+from liftline.pipelines.readers.where import renamed
 from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.ledger import read_ledger
 from liftline.pipelines.store.record import ONLY_MESSAGE
@@ -35,7 +36,7 @@ def open_log(con: Connection, campaign: Campaign, folder: RunFolder) -> OpenSour
         "cluster_id": Field(None if timed else campaign.experiment.cluster, "experiment.cluster", casts.text),
         "wave": unless_in_ledger("wave", casts.label, "varchar"),
         "exposed_at": Field(getattr(source, "time", None), f"sources.{name}.time", casts.time, "timestamp"),
-        "arm": Field(source.arm, f"sources.{name}.arm", casts.label, otherwise=literal(ONLY_MESSAGE)),
+        "arm": Field(source.arm, f"sources.{name}.arm", renamed(source.arm_names), otherwise=literal(ONLY_MESSAGE)),
         "probability": unless_in_ledger("probability", casts.probability, "double"),
         "outcome": Field(campaign.outcome.column, "outcome.column", casts.outcome, "double"),
     }

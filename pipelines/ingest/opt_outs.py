@@ -11,11 +11,14 @@ from liftline.pipelines.core.cells import from_text_cell
 from liftline.pipelines.core.database import connect
 from liftline.pipelines.ingest.matching import loose_id
 from liftline.pipelines.readers.loading import load_ids
+from liftline.pipelines.readers.where import refuse_doubtful
 
 
 def read_ids(home: Path, name: str, source: People) -> pd.Series:
     with connect() as con:
-        return con.execute(f"from {load_ids(con, home, name, source).table}").df()["person_id"].astype(str)
+        ids = load_ids(con, home, name, source)
+        refuse_doubtful(ids.unmatched)
+        return con.execute(f"from {ids.table}").df()["person_id"].astype(str)
 
 
 def opted_out(people: str, opt_outs: str) -> str:

@@ -1,11 +1,13 @@
 """In a source with no id, a person is a row number, which means somebody else once the file has changed."""
 
+from functools import partial
 from pathlib import Path
 
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.core.database import Connection, connect
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.loading import OpenSource
+from liftline.pipelines.readers.where import is_kept
 from liftline.pipelines.store.record import InputFile
 
 
@@ -14,13 +16,29 @@ def load_with_ids(
 ) -> None:
     """Loads `source.table`, with the SQL in `cleaned` in place of those fields."""
     values = dict(cleaned or {})
-    if not source.fields["person_id"].column:
-        values["person_id"], numbered = "(source_row + 1)::text", True
+    has_ids = bool(source.fields["person_id"].column)
+    numbered |= not has_ids
     source.load(source.table, numbered=numbered)
+    rows = source.table
+    if not has_ids and source.source.where:
+        values["person_id"] = "row_in_files::text"
+        rows += f" join {_number_kept_rows(con, source)} on source_row = rowid_when_kept"
+    elif not has_ids:
+        values["person_id"] = "(source_row + 1)::text"
     if values:
         names = [*source.fields, "source_row"] if numbered else source.fields
         columns = ", ".join(f"{values.get(name, name)} as {name}" for name in names)
-        con.execute(f"create or replace table {source.table} as select {columns} from {source.table}")
+        con.execute(f"create or replace table {source.table} as select {columns} from {rows}")
+
+
+def _number_kept_rows(con: Connection, source: OpenSource) -> str:
+    """Rows that `where` drops are counted too, or the numbers would not lead back to the people in the file."""
+    con.execute("create or replace temp table all_rows (is_kept boolean)")
+    for file in source.files:
+        insert = f"insert into all_rows select {is_kept(file, source.source)} from {file.scan} where {file.is_filled}"
+        file.reading(con, partial(con.execute, insert))
+    return """(select rowid + 1 as row_in_files, row_number() over (order by rowid) - 1 as rowid_when_kept
+        from all_rows where is_kept)"""
 
 
 def refuse_if_renumbered(campaign: Campaign, home: Path, inputs: list[InputFile]) -> None:

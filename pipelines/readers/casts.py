@@ -77,7 +77,8 @@ def person_id(column: Column, source: Source) -> str:
 
 
 def label(column: Column, source: Source) -> str:
-    return label_of(text(column, source))
+    """An accent may be stored with its letter (NFC) or after it, as macOS does."""
+    return f"nfc_normalize({label_of(text(column, source))})"
 
 
 def folded_label(column: Column, source: Source) -> str:

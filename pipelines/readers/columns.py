@@ -31,6 +31,8 @@ class Column:
     is_trimmed: bool = False
     point_is_doubtful: bool = False
     """In a file with semicolons, 1.234 may well be over a thousand."""
+    is_partition: bool = False
+    """Its one value is in the name of a folder, and not in the file."""
 
 
 def is_numeric(column: Column) -> bool:

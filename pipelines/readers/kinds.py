@@ -27,6 +27,7 @@ LOOKS_LIKE_BAND = literal(r"[<>≤≥]=? ?\d+|\d+ ?(\+|or more)|\d+ ?(-|_|to) ?\
 LOOKS_LIKE_DATE = literal(
     rf"(\d{{1,4}}[-/.]\d{{1,2}}[-/.]|\d{{1,2}}[- ]{MONTH}[- ]|{MONTH} \d{{1,2}},? )\d{{2,4}}([ T].*)?"
 )
+AS_A_CATEGORY = "If it is a code, list the column in features.categorical or features.exclude."
 DATE_WORDS = {"date", "datum", "datetime", "timestamp", "dob", "birthdate", "birthday", "born", "joined", "signup"}
 DATE_ENDINGS = {"at", "on", "ts", "dt", "since", "created", "registered"}
 
@@ -50,6 +51,7 @@ class Profile:
     odd_date: str | None = None
     contact_details: int = 0
     phone_like: int = 0
+    flags: int = 0
 
 
 def names_a_date(name: str) -> bool:
@@ -94,7 +96,8 @@ def _count(con: Connection, columns: Mapping[str, Column], source: Source) -> di
             min(value) filter (is_odd), min(value) filter (date is null),
             count(*) filter (regexp_matches(value, {literal(CONTACT_DETAIL)})),
             count(*) filter (regexp_full_match(value, {LOOKS_LIKE_PHONE}) and date is null
-                and coalesce(number = round(number) or value like '%.%.%', true))
+                and coalesce(number = round(number) or value like '%.%.%', true)),
+            count(*) filter (number is null and not is_odd)
         from (
             select *, number is null and {casts.try_flag("value")} is null as is_odd,
                 case when (number is null or key in {dated} or {source.time_format is not None})
@@ -120,13 +123,12 @@ def holds_contact_details(found: Profile) -> bool:
     )
 
 
-def kind_of(found: Profile, file: object) -> Kind:
+def kind_of(found: Profile, file: object, otherwise: str = AS_A_CATEGORY) -> Kind:
     if found.values and found.dates == found.values:
         return "date"
     if found.numbers == found.values and not found.codes:
         return "number"
     where = f"{file}: column '{found.column.name}'"
-    otherwise = "If it is a code, list the column in features.categorical or features.exclude."
     if found.date_like > found.values / 2:
         raise InputError(
             f"{where} holds dates, but '{found.odd_date}' cannot be read for certain. {casts.TIME_HINT} {otherwise}"

@@ -9,7 +9,7 @@ from liftline.pipelines.readers.columns import Column
 from liftline.pipelines.readers.kinds import Profile, profile
 from liftline.pipelines.readers.locations import Located, locate
 from liftline.pipelines.readers.refusals import explained
-from liftline.pipelines.readers.typed import TypedReader
+from liftline.pipelines.readers.typed import Findings, TypedReader
 
 
 class Loader:
@@ -25,14 +25,14 @@ class Loader:
         """Whether `table` could be made as a view of the files."""
         return reader.create_view(self.con, table)
 
-    def insert_files(self, reader: TypedReader, table: str, numbered: bool) -> tuple[int, list[str]]:
-        """The number of rows, and notes on what was inferred or left out."""
-        notes = [note for file in reader.files for note in reader.insert(self.con, table, file)]
+    def insert_files(self, reader: TypedReader, table: str, numbered: bool) -> tuple[int, list[Findings]]:
+        """The number of rows, and what each file showed."""
+        findings = [reader.insert(self.con, table, file) for file in reader.files]
         if numbered:
             # In place, since row_number() would read each file on one thread, or copy the table: 3 s against 0.2 s
             # for a million rows of 100 columns. A cluster's loader numbers its rows as it writes them.
             self.con.execute(f"alter table {table} add column source_row bigint; update {table} set source_row = rowid")
-        return int(first_row(self.con, f"select count(*) from {table}")[0]), notes
+        return int(first_row(self.con, f"select count(*) from {table}")[0]), findings
 
     def insert_cast(self, table: str, values: str, rows: str, shown: Path) -> None:
         """Adds the `values`, which may be casts, of each row of the query `rows`."""

@@ -3,14 +3,17 @@
 import glob
 import os
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PosixPath
+from pathlib import Path, PosixPath, PurePath
 
 from liftline.pipelines.config.reading import POSTGRESQL, S3, Source
+from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.database import Connection, scratch_file
 from liftline.pipelines.core.files import sha256
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.readers.partitions import Partitions, data_files, fixed_depth, partitions_of
 from liftline.pipelines.readers.postgresql import copy_postgresql_table
 
 
@@ -26,6 +29,7 @@ class Located:
     shown: Path
     """Its name in messages and fingerprints."""
     file: Path
+    partitions: Partitions = field(default=(), kw_only=True)
 
     @cached_property
     def fingerprint(self) -> tuple[int, str]:
@@ -49,23 +53,50 @@ def find_files(home: Path, pattern: str, setting: str) -> list[Path]:
     raise InputError(f"No file matches {home / pattern}. Correct {setting}.{hint}")
 
 
+def files_in(folder: Path) -> list[Path]:
+    """At any depth."""
+    files = [root / name for root, _, names in folder.walk(_raise, follow_symlinks=True) for name in names]
+    return data_files(folder, files, len(folder.parts))
+
+
+def _raise(error: OSError) -> None:
+    """By default a folder that cannot be listed counts as empty, and its files would be missed."""
+    raise InputError(f"Cannot read {error.filename}: {error.strerror}. Correct its permissions.")
+
+
 def locate(con: Connection, home: Path, source: Source, setting: str) -> list[Located]:
     if source.path.startswith(POSTGRESQL):
         copy_postgresql_table(source, copy := scratch_file(con, ".parquet"))
-        return [Located(Address(f"{source.path}#{source.table}"), copy)]
+        return [Located(Address(f"{source.path}#{'query' if source.query else source.table}"), copy)]
     if source.path.startswith(S3):
         from liftline.pipelines.readers.s3 import download
 
-        return [Located(Address(address), copy) for address, copy in download(con, source, setting).items()]
-    return [Located(path, path) for path in find_files(home, source.path, setting)]
+        copies = {Address(address): copy for address, copy in download(con, source, setting).items()}
+        depth = fixed_depth(PurePath(source.path))
+        return [Located(shown, copy, partitions=partitions_of(shown, depth)) for shown, copy in copies.items()]
+    return _locate_on_disk(home, os.path.expanduser(source.path), setting)  # noqa: PTH111
 
 
-def without_copies(found: list[Located], notes: list[str]) -> list[Located]:
-    """Only files of equal size need hashing."""
+def _locate_on_disk(home: Path, pattern: str, setting: str) -> list[Located]:
+    if os.path.isdir(folder := home / pattern):  # noqa: PTH112
+        if not (files := files_in(folder)):
+            raise InputError(f"The folder {folder} has no files. Export them again, or correct {setting}.")
+        depth = len(folder.parts)
+    else:
+        files = find_files(home, pattern, setting)
+        depth = len((home / PurePath(*PurePath(pattern).parts[: fixed_depth(PurePath(pattern))])).parts)
+    return [Located(path, path, partitions=partitions_of(path, depth)) for path in files]
+
+
+def without_copies(found: list[Located], named: Collection[str], notes: list[str]) -> list[Located]:
+    """Files with the same bytes differ if their folders give other values to one of the `named` columns."""
+    keys = set(map(column_key, named))
     sizes = {each: each.file.stat().st_size for each in found}
     of_size, originals = Counter(sizes.values()), dict[object, Located]()
     for each, size in sizes.items():
-        original = originals.setdefault(each.fingerprint if of_size[size] > 1 else size, each)
+        values = tuple(pair for pair in each.partitions if column_key(pair[0]) in keys)
+        # Only files of equal size need hashing.
+        original = originals.setdefault((each.fingerprint if of_size[size] > 1 else size, values), each)
         if original is not each:
             notes.append(f"{each.shown} is a copy of {original.shown}, and was left out.")
     return list(originals.values())

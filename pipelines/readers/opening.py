@@ -20,7 +20,7 @@ from liftline.pipelines.core.database import (
 )
 from liftline.pipelines.core.wording import choices
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.readers.columns import Column
+from liftline.pipelines.readers.columns import PADDING_SQL, Column
 from liftline.pipelines.readers.delimited import Delimited, find_header, is_zipped, rows_of, tidy
 from liftline.pipelines.readers.id_lists import open_id_list
 from liftline.pipelines.readers.limits import check_lines, unzip_checking_lines
@@ -56,6 +56,14 @@ class SourceFile:
             offer = choices(name, [column.name for column in self.columns.values()])
             raise InputError(f"{self.path} has no column '{name}', which {setting} names. {offer}")
         return self.columns[column_key(name)]
+
+    @property
+    def is_filled(self) -> str:
+        """SQL. Spreadsheets save an empty row as a line of commas. The first cell settles it for most rows."""
+        first, *_ = columns = [column for column in self.columns.values() if not column.is_partition]
+        quick = f"ascii({first.sql}) between 33 and 126" if first.type == "VARCHAR" else f"{first.sql} is not null"
+        whole = f"trim(concat({', '.join(f'{column.sql}::varchar' for column in columns)}), {PADDING_SQL}) <> ''"
+        return f"case when {quick} then true else {whole} end"
 
     def reading[Result](self, con: Connection, read: Callable[[], Result]) -> Result:
         """Call `read`, and once more on a tidied copy if the file's lines are what stopped it."""
@@ -127,8 +135,10 @@ def open_file(
         if suffix in PARQUET:
             scan, columns = _open_parquet(con, file)
         elif suffix in DATABASES or source.table:
-            copy_duckdb_table(con, located.shown, file, source.table, copy := scratch_file(con, ".parquet"))
-            located = Located(located.shown.with_name(f"{located.shown.name}#{source.table}"), copy)
+            copy = scratch_file(con, ".parquet")
+            copy_duckdb_table(con, located.shown, file, source.table, source.query, copy)
+            name = f"{located.shown.name}#{'query' if source.query else source.table}"
+            located = replace(located, shown=located.shown.with_name(name), file=copy)
             scan, columns = _open_parquet(con, copy)
         elif suffix in JSON_LINES:
             scan, columns = _open_json(con, file)
@@ -139,11 +149,19 @@ def open_file(
         else:
             return _empty_list(con, located, wanted)
     _check_names(located.shown, columns)
-    opened = SourceFile(located, scan, {column_key(column.name): column for column in columns}, delimited)
+    opened = SourceFile(located, scan, _with_partitions(columns, located), delimited)
     has_columns = all(column_key(name) in opened.columns for name in wanted)
     if delimited and (delimited.needs_tidying or suffix in WORKBOOKS) and (has_columns or not every_line):
         opened.tidy(con)
     return opened
+
+
+def _with_partitions(columns: list[Column], located: Located) -> dict[str, Column]:
+    """By `column_key`. A file's own column counts for more than a folder of the same name."""
+    by_key = {column_key(column.name): column for column in columns}
+    for name, value in reversed(located.partitions):
+        by_key.setdefault(column_key(name), Column(name, f"({literal(value)}::varchar)", is_partition=True))
+    return by_key
 
 
 def _open_delimited(
@@ -153,12 +171,15 @@ def _open_delimited(
     if file.suffix.lower() in WORKBOOKS:
         file, encoding = scratch_file(con, ".csv"), "utf-8"
         write_sheet(located.shown, located.file, source, wanted, file, every_line)
-    return (open_id_list if every_line else find_header)(located.shown, file, encoding, wanted)
+    # In a log that is filtered down to a list, only the rows that are kept need an id.
+    is_a_plain_list = every_line and not source.is_shaped
+    return (open_id_list if is_a_plain_list else find_header)(located.shown, file, encoding, wanted)
 
 
 def _empty_list(con: Connection, located: Located, wanted: Collection[str]) -> SourceFile:
     (nothing := scratch_file(con, ".csv")).touch()
-    empty = Delimited(nothing, "utf-8", ",", list(wanted), 0, is_tidy=True)
+    names = {column_key(name): name for name in wanted}
+    empty = Delimited(nothing, "utf-8", ",", list(names.values()), 0, is_tidy=True)
     return SourceFile(located, empty.scan, {column_key(column.name): column for column in empty.columns}, empty)
 
 

@@ -1,8 +1,9 @@
-"""A PostgreSQL table, streamed into a Parquet file: one snapshot to read and to fingerprint, and no lock kept."""
+"""A PostgreSQL table or query, streamed into Parquet: one snapshot to read and to fingerprint, and no lock kept."""
 
 import os
 import re
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlencode
 
 from liftline.pipelines.config.reading import Source
@@ -11,21 +12,13 @@ from liftline.pipelines.core.extras import require_postgres_extra
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.credentials import credentials_of, from_uri, without_secrets
 from liftline.pipelines.readers.refusals import is_full_disk, outage
+from liftline.pipelines.readers.statements import as_subquery
 
 # Without keepalives, a server that vanishes in mid-read is awaited for hours.
 LIBPQ_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 60}
 # Other extras of an Airflow connection mean nothing to libpq, which refuses them.
 LIBPQ_EXTRAS = ("sslmode", "sslcert", "sslkey", "sslrootcert", "sslpassword", "options", "connect_timeout")
 
-# A domain is followed down to its base type.
-COLUMN_TYPES = """
-    with recursive columns as (
-        select attnum, attname, atttypid as type from pg_attribute
-        where attrelid = $1::text::regclass and attnum > 0 and not attisdropped
-        union all
-        select attnum, attname, typbasetype from columns join pg_type on pg_type.oid = type where typtype = 'd')
-    select attname::text, format_type(type, null) from columns join pg_type on pg_type.oid = type
-    where typtype <> 'd' order by attnum"""
 # The driver would give infinity, or a year beyond its range, as some other time.
 _TIME = "case when {0} >= '0001-01-01' and {0} < '10000-01-01' then {0} end"
 # What to select, by type. Any other type is read as the server's own text, because the driver gives bytes for many.
@@ -56,13 +49,14 @@ def copy_postgresql_table(source: Source, copy: Path) -> None:
     from adbc_driver_postgresql import dbapi
 
     options = _libpq_options(source)
-    table = ".".join(identifier(part.strip('"')) for part in str(source.table).split("."))
+    table = source.table and ".".join(identifier(part.strip('"')) for part in source.table.split("."))
+    rows = f"{as_subquery(source.query, table) if source.query else table} as given"
     try:
         with dbapi.connect("postgresql://?" + urlencode(options, quote_via=quote)) as db, db.cursor() as cursor:
             # A scan may otherwise start midway, and a table with no id is numbered by its order.
             cursor.execute("set synchronize_seqscans = off")
-            cursor.execute(COLUMN_TYPES, [table])
-            cursor.execute(f"select {', '.join(selected(*column) for column in cursor.fetchall())} from {table}")
+            cursor.execute("set transaction read only")
+            cursor.execute(f"select {', '.join(selected(*column) for column in _columns(cursor, rows))} from {rows}")
             batches = cursor.fetch_record_batch()
             with pyarrow.parquet.ParquetWriter(copy, batches.schema) as writer:
                 for batch in batches:
@@ -71,13 +65,24 @@ def copy_postgresql_table(source: Source, copy: Path) -> None:
         if is_full_disk(error):
             raise
         secrets = [*map(options.get, ("user", "password", "sslpassword")), *map(os.getenv, ("PGUSER", "PGPASSWORD"))]
-        what, problem = f"{source.table} in {source.path}", without_secrets(error, secrets)
+        what = f"{'the query' if source.query else source.table} in {source.path}"
+        problem = without_secrets(error, secrets)
         if is_outage(error):
             raise outage(what, problem) from None
+        named = "that 'query' is one SELECT which changes nothing" if source.query else "the table's name"
         raise InputError(
-            f"Cannot read {what}: {problem}. Check the address and the table's name, and PGUSER and PGPASSWORD or the "
+            f"Cannot read {what}: {problem}. Check the address and {named}, and PGUSER and PGPASSWORD or the "
             "source's 'connection'."
         ) from None
+
+
+def _columns(cursor: Any, rows: str) -> list[tuple[str, str]]:
+    """Their names and types. Preparing the statement also refuses several."""
+    names = cursor.adbc_execute_schema(f"select * from {rows}").names
+    # Under coalesce, a domain has its base type.
+    types = ", ".join(f"pg_typeof(coalesce({identifier(name)}, null))::text as t{n}" for n, name in enumerate(names))
+    cursor.execute(f"select {types} from (select) as one left join (select * from {rows} limit 0) as blank on true")
+    return list(zip(names, cursor.fetchall()[0], strict=True))
 
 
 def selected(column: str, type: str) -> str:

@@ -13,6 +13,7 @@ from liftline.pipelines.config.reading import S3, Source
 from liftline.pipelines.core.database import Connection, scratch_file
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.credentials import credentials_of, without_secrets
+from liftline.pipelines.readers.partitions import data_files
 from liftline.pipelines.readers.refusals import is_full_disk, outage
 
 CONNECT_SECONDS, REQUEST_SECONDS, ATTEMPTS = 5, 60, 3
@@ -53,7 +54,7 @@ def download(con: Connection, source: Source, setting: str) -> dict[str, Path]:
             raise outage(source.path, problem) from None
         raise InputError(f"Cannot read {source.path}: {problem}. Check the keys, region and endpoint.") from None
     if not copies:
-        raise InputError(f"No file matches {source.path}. Correct {setting}. For a folder, write folder/*.csv.")
+        raise InputError(f"No file matches {source.path}. Correct {setting}.")
     return copies
 
 
@@ -84,7 +85,11 @@ def _options(source: Source) -> dict[str, str | None]:
 def _matching(store: fs.S3FileSystem, pattern: str, setting: str) -> list[str]:
     if not glob.has_magic(pattern):
         # Not through fsspec, which takes any failure for an absent file.
-        return [pattern] if store.get_file_info(pattern).is_file else []
+        if store.get_file_info(folder := pattern.rstrip("/")).is_file:
+            return [folder]
+        below = store.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=True))
+        files = [PurePosixPath(each.path) for each in below if each.is_file]
+        return list(map(str, data_files(S3 + folder, files, len(PurePosixPath(folder).parts))))
     if any("**" in part and part != "**" for part in pattern.split("/")):
         raise InputError(f"** stands alone between slashes, as in logs/**/*.csv. Correct {setting}.")
     try:

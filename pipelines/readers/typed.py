@@ -1,7 +1,7 @@
 """Casts the rows of a source's files to the types of its fields."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import duckdb
@@ -10,12 +10,14 @@ from liftline.pipelines.config.reading import Source
 from liftline.pipelines.core.database import Connection, first_row, read_parquet
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers import casts
-from liftline.pipelines.readers.columns import PADDING_SQL, Column, Style
+from liftline.pipelines.readers.columns import Column, Style
 from liftline.pipelines.readers.dates import is_finite_time
 from liftline.pipelines.readers.fields import Field
+from liftline.pipelines.readers.id_lists import IdList
 from liftline.pipelines.readers.opening import SourceFile
 from liftline.pipelines.readers.refusals import READ_ERRORS, complaint_in, explained
 from liftline.pipelines.readers.styles import completed, distinct_values, style_notes, survey
+from liftline.pipelines.readers.where import Sought, Tally, is_kept, tally
 
 SAMPLE_ROWS = 20_000
 MANY_FIELDS = 200
@@ -23,12 +25,26 @@ MANY_FIELDS = 200
 NEVER_CODED = ("person_id", "arm")
 
 
+@dataclass(frozen=True)
+class Findings:
+    notes: list[str]
+    """On what was inferred or left out."""
+    tally: Tally
+
+
 class TypedReader:
     """It holds no connection, so it can be sent to a worker. With `every_line`, each row must have a person_id."""
 
-    def __init__(self, source: Source, fields: Mapping[str, Field], files: Sequence[SourceFile], every_line: bool):
-        self.source, self.fields, self.files, self.every_line = source, fields, files, every_line
-        self._surveys: dict[tuple[SourceFile, int | None], dict[str, Style]] = {}
+    def __init__(
+        self,
+        source: Source,
+        fields: Mapping[str, Field],
+        files: Sequence[SourceFile],
+        every_line: bool,
+        sought: Sequence[Sought] = (),
+    ):
+        self.source, self.fields, self.files, self.every_line, self.sought = source, fields, files, every_line, sought
+        self._surveys: dict[tuple[SourceFile, int | None, str], dict[str, Style]] = {}
 
     def create_table(self, con: Connection, table: str) -> None:
         con.execute(f"create table {table} ({', '.join(f'{n} {f.type}' for n, f in self.fields.items())})")
@@ -36,23 +52,23 @@ class TypedReader:
             # Its time grows with the square of the columns, here and in later queries on this table.
             con.execute("set disabled_optimizers = 'common_subexpressions'")
 
-    def insert(self, con: Connection, table: str, file: SourceFile) -> list[str]:
-        """Returns notes on what was inferred or left out."""
+    def insert(self, con: Connection, table: str, file: SourceFile) -> Findings:
         with explained(file.path):
-            if self.every_line and not file.delimited:
-                self._require_ids(con, file)
+            if self.every_line and not isinstance(file.delimited, IdList):
+                file.reading(con, partial(self._require_ids, con, file))
             styles = self._insert_in_its_styles(con, table, file)
+            seen = file.reading(con, partial(tally, con, file, self.source, self.sought))
         inferred = (style_notes(file.path, self._column(file, name).name, style) for name, style in styles.items())
-        return [note for notes in inferred for note in notes] + file.notes
+        return Findings([note for notes in inferred for note in notes] + file.notes, seen)
 
     def create_view(self, con: Connection, view: str) -> bool:
         """False, and no view, unless the files are Parquet that needs no parsing."""
         first, paths = self.files[0], [file.located.file for file in self.files]
         alike = all(
-            file.scan == read_parquet(path) and file.columns == first.columns
+            file.scan == read_parquet(path) and self._layout(file) == self._layout(first)
             for file, path in zip(self.files, paths, strict=True)
         )
-        if not alike or self._surveyed_fields(first):
+        if not alike or self.sought or self._surveyed_fields(first):
             return False
         times = (self._column(first, name) for name, field in self.fields.items() if field.type == "timestamp")
         (zone,) = first_row(con, "select current_setting('TimeZone')")
@@ -70,6 +86,11 @@ class TypedReader:
             con.execute(f"create view {view} as {self._select(columns, {}, read_parquet(*paths))}")
         return bool(is_typed)
 
+    def _layout(self, file: SourceFile) -> set[Column]:
+        """Its stored columns, and those partition columns that are read."""
+        read = {self._column(file, name) for name, field in self.fields.items() if field.is_in(file)}
+        return {column for column in file.columns.values() if not column.is_partition} | read
+
     def _is_plain_time(self, file: SourceFile, name: str) -> bool:
         """Once it is known to be finite it needs no cleaning, and DuckDB can skip row groups by it."""
         return self.fields[name].type == "timestamp" and not self.source.codes_for(self._column(file, name).name)
@@ -77,7 +98,8 @@ class TypedReader:
     def _require_ids(self, con: Connection, file: SourceFile) -> None:
         column = self._column(file, "person_id")
         value = casts.text(column, self.source)
-        is_unusable = f"({value} is null and {_is_filled(file)}) or {value} like '[%]' or {value} like '{{\"%'"
+        is_no_id = f"({value} is null and {file.is_filled}) or {value} like '[%]' or {value} like '{{\"%'"
+        is_unusable = f"({is_no_id}) and {is_kept(file, self.source)}"
         if con.execute(f"select 1 from {file.scan} where {is_unusable} limit 1").fetchall():
             rows = f"select row_number() over () as number, {is_unusable} as is_unusable from {file.scan}"
             (number,) = first_row(con, f"select min(number) from ({rows}) where is_unusable")
@@ -104,27 +126,27 @@ class TypedReader:
         raise refusals[-1][1]
 
     def _insert_as(self, con: Connection, table: str, file: SourceFile, styles: dict[str, Style]) -> None:
-        rows = f"{file.scan} where {_is_filled(file)}"
+        rows = f"{file.scan} where {file.is_filled} and {is_kept(file, self.source)}"
         con.execute(f"insert into {table} {self._select(self._cleaned_columns(file), styles, rows)}")
 
     def _styles(self, con: Connection, file: SourceFile, rows: int | None) -> dict[str, Style]:
-        """By field. The other files of a glob are surveyed only once all of this one has been."""
-        others = [self._survey(con, other, None) for other in self.files] if rows is None else []
+        """By field. Other files, and rows that `where` drops, are surveyed only once all of its own have been."""
+        others = [self._survey(con, other, None, "true") for other in self.files] if rows is None else []
         styles = {
             name: self._in_effect(file, name, completed(own, [other[name] for other in others if name in other]))
-            for name, own in self._survey(con, file, rows).items()
+            for name, own in self._survey(con, file, rows, is_kept(file, self.source)).items()
         }
         return {name: style for name, style in styles.items() if style != Style()}
 
-    def _survey(self, con: Connection, file: SourceFile, rows: int | None) -> dict[str, Style]:
-        if (file, rows) not in self._surveys:
+    def _survey(self, con: Connection, file: SourceFile, rows: int | None, kept: str) -> dict[str, Style]:
+        if (file, rows, kept) not in self._surveys:
             columns = {name: self._cleaned(file, name) for name in self._surveyed_fields(file)}
 
             def surveyed() -> dict[str, Style]:
-                return survey(con, distinct_values(f"(from {file.scan} limit {rows or 'all'})", columns))
+                return survey(con, distinct_values(f"(from {file.scan} where {kept} limit {rows or 'all'})", columns))
 
-            self._surveys[file, rows] = file.reading(con, surveyed) if columns else {}
-        return self._surveys[file, rows]
+            self._surveys[file, rows, kept] = file.reading(con, surveyed) if columns else {}
+        return self._surveys[file, rows, kept]
 
     def _surveyed_fields(self, file: SourceFile) -> list[str]:
         """Those whose values may be written in several styles."""
@@ -163,11 +185,3 @@ class TypedReader:
             typed.append(f"({value})::{field.type} as {name}")
         cleaned = ", ".join(f"{column.sql} as {name}" for name, column in columns.items()) or "1"
         return f"select {', '.join(typed)} from (select {cleaned} from {rows}) as clean"
-
-
-def _is_filled(file: SourceFile) -> str:
-    """Spreadsheets save an empty row as a line of commas. The first cell settles it for most rows."""
-    first, *_ = columns = list(file.columns.values())
-    quick = f"ascii({first.sql}) between 33 and 126" if first.type == "VARCHAR" else f"{first.sql} is not null"
-    whole = f"trim(concat({', '.join(f'{column.sql}::varchar' for column in columns)}), {PADDING_SQL}) <> ''"
-    return f"case when {quick} then true else {whole} end"

@@ -24,8 +24,10 @@ from liftline.pipelines.ingest.raw import create_settings, leave_out_forgotten, 
 from liftline.pipelines.ingest.surveys import load_answers
 from liftline.pipelines.ingest.votes import load_votes
 from liftline.pipelines.readers.loading import OpenSource, load_ids, locating_bad_files
+from liftline.pipelines.readers.where import doubts_about
 from liftline.pipelines.steps.result import StepResult, reporting
 from liftline.pipelines.store.counts import Counts
+from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.ledger import Entry, read_ledger
 from liftline.pipelines.store.record import InputFile
 from liftline.pipelines.store.run import Run
@@ -72,7 +74,7 @@ def ingest(run: Run, engine: Engine) -> list[StepResult]:
         with replacing(run.work / "sensitive.parquet") as scratch:
             write_parquet(con, "from sensitive semi join people using (person_id)", scratch)
         _write_details(run, population, earlier)
-        return [*found, _describe(campaign, run.home, sources)]
+        return [*found, _review_unmatched(run, sources), _describe(campaign, run.home, sources)]
 
 
 def _check_size(con: Connection, engine: Engine) -> None:
@@ -111,6 +113,13 @@ def _write_details(run: Run, population: Population, earlier: list[Entry]) -> No
     }
     run.folder.write_details("ingest", details)
     run.folder.write_details("ledger", {"earlier": [entry.model_dump(mode="json") for entry in earlier]})
+
+
+def _review_unmatched(run: Run, sources: list[OpenSource]) -> StepResult:
+    live = live_record(run.out) if any(source.unmatched for source in sources) else None
+    accepted = live.notes if live else []
+    doubts = (doubts_about(each.unmatched, getattr(each.source, "id", None), accepted) for each in sources)
+    return StepResult(doubts=list(dict.fromkeys(doubt for each in doubts for doubt in each)))
 
 
 def _describe(campaign: Campaign, home: Path, sources: list[OpenSource]) -> Ingested:

@@ -8,6 +8,7 @@ from typing import Any
 
 from liftline.pipelines.config.campaign import Campaign, load_campaign, read_yaml
 from liftline.pipelines.config.publish import Publish
+from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.files import remove, remove_partial
 from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import InputError
@@ -17,7 +18,7 @@ from liftline.pipelines.store.record import RunRecord, read_record
 
 BULKY = ("work", "warehouse", "training.parquet", *DRAWN_FROM, EXCLUDED, ASSIGNMENTS)
 UNFINISHED = ("running", "failed", "awaiting_approval")
-Location = tuple[str | None, ...]
+Settings = dict[str, Any]
 
 
 def list_runs(out: Path) -> list[RunRecord]:
@@ -46,12 +47,14 @@ def campaign_folders(home: Path) -> list[Path]:
 def former_folders(out: Path, campaign: Campaign) -> list[Path]:
     """The campaign's folders under earlier names, the last used last.
 
-    They read the same log or the same opt-outs, and no campaign file names them now.
+    They read the same log or the same opt-outs, and no campaign file names them now. One that read other rows of the
+    same log was another campaign.
     """
     siblings = [runs.parent for runs in out.parent.glob("*/runs") if runs.parent != out]
     names_in_use = set(map(_name_in, out.parents[1].glob("*.y*ml"))) if siblings else set()
-    own = _identifying_sources(campaign.sources.model_dump())
-    former = [each for each in siblings if each.name not in names_in_use and own & _sources_read(each)]
+    own = campaign.sources.model_dump()
+    unnamed = (each for each in siblings if each.name not in names_in_use)
+    former = [each for each in unnamed if any(_is_same_campaign(own, read) for read in _sources_read(each))]
     return sorted(former, key=lambda each: max((run.started_at.timestamp() for run in list_runs(each)), default=0))
 
 
@@ -61,17 +64,34 @@ def _name_in(campaign_file: Path) -> str | None:
     return None
 
 
-def _sources_read(out: Path) -> set[Location]:
-    sources = set()
+def _sources_read(out: Path) -> list[Settings]:
+    sources = []
     for settings in out.glob("runs/[!.]*/campaign.json"):
         with suppress(OSError, ValueError):
-            sources |= _identifying_sources(json.loads(settings.read_bytes())["sources"])
+            sources.append(json.loads(settings.read_bytes())["sources"])
     return sources
 
 
-def _identifying_sources(sources: dict[str, Any]) -> set[Location]:
-    given = filter(None, map(sources.get, ("exposures", "table", "suppress")))
-    return {(source["path"], source["connection"], source["table"], source["sheet"]) for source in given}
+def _is_same_campaign(one: Settings, other: Settings) -> bool:
+    logs = [sources.get("exposures") or sources["table"] for sources in (one, other)]
+    if _location(logs[0]) == _location(logs[1]):
+        return not _read_other_rows(*logs)
+    opt_outs = [sources.get("suppress") for sources in (one, other)]
+    return all(opt_outs) and len(set(map(_location, opt_outs))) == 1
+
+
+def _location(source: Any) -> tuple[str | None, ...]:
+    return source["path"], source["connection"], source["table"], source["sheet"]
+
+
+def _read_other_rows(one: Settings, other: Settings) -> bool:
+    """A `where` that was only widened or narrowed still has a value in common for each column."""
+    ours, theirs = (
+        {column_key(column): set(map(column_key, values)) for column, values in source.get("where", {}).items()}
+        for source in (one, other)
+    )
+    queries = {" ".join(query.lower().split()) for source in (one, other) if (query := source.get("query"))}
+    return len(queries) > 1 or any(ours[column].isdisjoint(theirs[column]) for column in ours.keys() & theirs.keys())
 
 
 def live_record(out: Path) -> RunRecord | None:

@@ -18,6 +18,7 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.labels import find_control, refuse_many_arms
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource
+from liftline.pipelines.readers.where import refuse_doubtful
 
 IMPOSSIBLE_P = 1e-6
 # The commonest spelling wins, as in the dbt model stg_arms.
@@ -55,7 +56,8 @@ def _read_scores(source: Source, fields: dict[str, Field], control: str) -> tupl
     """The rows, and control as they spell it."""
     column = str(fields["arm"].column)
     with connect() as con:
-        OpenSource(con, Path(), "the scores", source, fields).load("scored")
+        (scores := OpenSource(con, Path(), "the scores", source, fields)).load("scored")
+        refuse_doubtful(scores.unmatched)
         refuse_many_arms(con, "scored", column)
         # Sorted, so that not even rounding depends on the order of the file.
         given = con.execute(f"{WITH_ARMS_SPELT_ALIKE} order by all").df()

@@ -1,6 +1,7 @@
 """Sources that Spark itself reads: a catalog's tables, and folders of Parquet files."""
 
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
 from pyspark.sql.types import AtomicType
@@ -19,12 +20,15 @@ from liftline.pipelines.core.database import scratch_file
 from liftline.pipelines.engines.spark.connection import SparkConnection, address_of
 from liftline.pipelines.engines.spark.session import WILDCARDS, cause_of
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.readers.locations import Address, Located
+from liftline.pipelines.readers.locations import Address, Located, files_in
+from liftline.pipelines.readers.opening import PARQUET
+from liftline.pipelines.readers.statements import as_subquery
 
 ADVICE = {
     r"TIMESTAMP\(NANOS": "Save its times in microseconds, or name its files with a glob such as events/*.parquet.",
     "No FileSystem|FileSystem not found": "Add that file system's Hadoop connector to Spark.",
     "NOT_FOUND|INFER_SCHEMA|SYNTAX": "Correct the source's 'table' or 'path'.",
+    "CAST_INVALID|DIVIDE_BY_ZERO|_OVERFLOW|CANNOT_PARSE": "Correct the source's 'query'.",
     "PARQUET|CANNOT_READ|MERGE|not a Parquet file": "Its files must all be Parquet, with the same types.",
 }
 
@@ -42,19 +46,20 @@ class InLake(Located):
 def locate_in_lake(con: SparkConnection, home: Path, source: Source) -> InLake | None:
     """None if the source names files, a PostgreSQL table or anything else that Liftline's own readers take."""
     folder = home / Path(source.path).expanduser()
-    if not source.is_in_a_lake and not folder.is_dir():
+    if not source.is_in_a_lake and not _holds_parquet(folder):
         return None
     in_catalog = source.path == CATALOG
-    shown = Path(str(source.table)) if in_catalog else Address(source.path) if source.is_in_a_lake else folder
+    shown = (
+        Path(source.table or "the catalog") if in_catalog else Address(source.path) if source.is_in_a_lake else folder
+    )
     with readable(shown):
         if in_catalog:
-            rows = con.spark.table(str(source.table))
+            given = con.spark.table(source.table) if source.table else None
         else:
-            # Otherwise a folder such as user=007 would name user 7.
-            con.spark.conf.set(inference := "spark.sql.sources.partitionColumnTypeInference.enabled", "false")
-            path = source.path if source.is_in_a_lake else address_of(Path(WILDCARDS.sub(r"\\\g<0>", str(folder))))
-            rows = con.spark.read.parquet(path, mergeSchema=True)
-            con.spark.conf.unset(inference)
+            local = address_of(Path(WILDCARDS.sub(r"\\\g<0>", str(folder))))
+            given = _read_folder(con, source.path if source.is_in_a_lake else local)
+        rows = _queried(con, source.query, given, shown) if source.query else given
+        assert rows is not None
         names = rows.columns
         rows = rows.toDF(*map(str, range(len(names))))
         plain = (
@@ -64,6 +69,32 @@ def locate_in_lake(con: SparkConnection, home: Path, source: Source) -> InLake |
         rows = rows.select(*plain)
         pq.write_table(rows.limit(0).toArrow().rename_columns(names), empty := scratch_file(con.driver, ".parquet"))
     return InLake(shown, empty, rows)
+
+
+def _holds_parquet(folder: Path) -> bool:
+    """Hive gives its Parquet files no ending."""
+    return folder.is_dir() and all(file.suffix.lower() in ("", *PARQUET) for file in files_in(folder))
+
+
+def _read_folder(con: SparkConnection, path: str) -> DataFrame:
+    # Otherwise a folder such as user=007 would name user 7.
+    con.spark.conf.set(inference := "spark.sql.sources.partitionColumnTypeInference.enabled", "false")
+    rows = con.spark.read.parquet(path, mergeSchema=True)
+    con.spark.conf.unset(inference)
+    return rows
+
+
+def _queried(con: SparkConnection, query: str, given: DataFrame | None, shown: Path) -> DataFrame:
+    view = f"liftline_{secrets.token_hex(6)}"
+    if given is not None:
+        given.createTempView(view)
+    try:
+        return con.spark.sql(f"select * from {as_subquery(query, None if given is None else view)} as result")
+    except AnalysisException as error:
+        problem = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"The 'query' of {shown} failed: {problem}. It must be one SELECT, in Spark SQL.") from error
+    finally:
+        con.spark.catalog.dropTempView(view)
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from liftline.pipelines.readers.loader import Loader
 from liftline.pipelines.readers.locations import Located, locate
 from liftline.pipelines.readers.opening import SourceFile, open_file
 from liftline.pipelines.readers.refusals import explained
-from liftline.pipelines.readers.typed import TypedReader
+from liftline.pipelines.readers.typed import Findings, TypedReader
 from liftline.pipelines.store.memory import TASK_LIMITS
 
 MOST_PROFILING_TASKS = 16
@@ -41,7 +41,7 @@ class Loaded:
 
     file: Path
     rows: int
-    notes: list[str]
+    findings: Findings
     fingerprint: Any
 
 
@@ -56,7 +56,7 @@ class SparkLoader(Loader):
         """The casts are DuckDB's SQL, which Spark cannot run."""
         return False
 
-    def insert_files(self, reader: TypedReader, table: str, numbered: bool) -> tuple[int, list[str]]:
+    def insert_files(self, reader: TypedReader, table: str, numbered: bool) -> tuple[int, list[Findings]]:
         first = reader.files[0].located
         loaded = self._load_lake(reader, first) if isinstance(first, InLake) else self._load_files(reader)
         if loaded:
@@ -66,7 +66,7 @@ class SparkLoader(Loader):
             self.con.driver.execute(
                 f"create or replace table {table} as select *, 0::bigint as source_row from {table}"
             )
-        return sum(each.rows for each in loaded), [note for each in loaded for note in each.notes]
+        return sum(each.rows for each in loaded), [each.findings for each in loaded]
 
     def insert_cast(self, table: str, values: str, rows: str, shown: Path) -> None:
         con, given = self.con, self.con.frame(rows)
@@ -93,6 +93,7 @@ class SparkLoader(Loader):
 
     def _load_lake(self, reader: TypedReader, lake: InLake) -> list[Loaded]:
         used = {column_key(str(field.column)) for field in reader.fields.values() if field.is_in(reader.files[0])}
+        used |= {column_key(each.column) for each in reader.sought}
         names = pq.read_schema(lake.file).names
         # In a list of people, a row with no id is blank only if all its other columns are.
         places = {name: str(n) for n, name in enumerate(names) if reader.every_line or column_key(name) in used}
@@ -121,7 +122,7 @@ def _load_partition(
         if not _write_batches(batches, names, partition := scratch_file(con, ".parquet")):
             pq.write_table(pq.read_table(lake.file, columns=names).slice(0, 0), partition)
         file = open_file(con, Located(lake.shown, partition), reader.source, ())
-        partition_reader = TypedReader(reader.source, reader.fields, [file], reader.every_line)
+        partition_reader = TypedReader(reader.source, reader.fields, [file], reader.every_line, reader.sought)
         written = _write_typed(con, partition_reader, file, folder, number)
         # A sum, so that it does not depend on how Spark splits the rows.
         return Loaded(*written, first_row(con, "select coalesce(sum(hash(typed)), 0) from typed")[0])
@@ -129,13 +130,13 @@ def _load_partition(
 
 def _write_typed(
     con: Connection, reader: TypedReader, file: SourceFile, folder: Path, number: int
-) -> tuple[Path, int, list[str]]:
+) -> tuple[Path, int, Findings]:
     reader.create_table(con, "typed")
-    notes = reader.insert(con, "typed", file)
+    findings = reader.insert(con, "typed", file)
     with replacing(path := folder / f"{number}.parquet") as scratch:
         place = f"{number << ROW_BITS}::bigint + row_number() over () - 1"
         rows = con.write_parquet(f"select *, {place} as source_row from typed", scratch)
-    return path, rows, notes
+    return path, rows, findings
 
 
 def _cast_partition(
