@@ -21,6 +21,7 @@ from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.record import RunRecord
 from liftline.pipelines.targeting.policy import policy_of
 from liftline.pipelines.training.learning import stored_model
+from liftline.pipelines.training.orders import OrderModels, load_order_models
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,11 @@ class Score:
 
 
 class PublishedModel:
-    def __init__(self, learner: Learner, catalog: list[Feature], record: RunRecord, campaign: Campaign) -> None:
+    def __init__(
+        self, learner: Learner, catalog: list[Feature], record: RunRecord, campaign: Campaign, orders: OrderModels
+    ) -> None:
         self.learner, self.record, self._catalog = learner, record, catalog
-        self._policy = policy_of(record)
+        self._policy, self._order_models = policy_of(record), orders
         zone, as_built = campaign.timezone.key, Source(path="training.parquet")
         origins = {feature.origin for feature in catalog if feature.is_undated}
         self._readers = {feature.name: ValueReader(feature.name, as_built, zone) for feature in catalog}
@@ -54,7 +57,8 @@ class PublishedModel:
         given = {column_key(str(name)): value for name, value in person.items()}
         values = [self._value(feature, given) for feature in self._catalog]
         outcomes, arms = self.learner.predict_outcomes([values]), self.learner.arms_[1:]
-        message = self._policy.message_for(outcomes, self.record.arm_for_everyone)
+        orders = self._order_models.predict(None, np.array([values]))
+        message = self._policy.message_for(outcomes, self.record.arm_for_everyone, orders)
         arm = None if message is None or self.record.rule == "test" else self.record.messages[message]
         return Score(arm, dict(zip(arms, uplift_of(outcomes)[0].tolist(), strict=True)), float(outcomes[0, 0]))
 
@@ -89,7 +93,8 @@ def load_model(campaign_file: Path | str) -> PublishedModel:
             "This model comes from a log that was not randomised, and says nothing of some kinds of people, whom it "
             "cannot tell apart one at a time. Use the list, or take those people out of the campaign."
         )
-    return PublishedModel(*stored_model(out, record.model), record, campaign)
+    orders = load_order_models([out / "state" / "models" / record.model], record.order_measures, len(record.arms))
+    return PublishedModel(*stored_model(out, record.model), record, campaign, orders)
 
 
 def _column_and_source(origin: str, record: RunRecord, campaign: Campaign) -> tuple[str, Source]:

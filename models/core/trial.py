@@ -32,6 +32,8 @@ class Trial:
     """Which published list drew the row, from 1. It is 0 for the user's own experiments."""
     fade: np.ndarray | None = None
     """How much the row still counts in fitting."""
+    orders: np.ndarray | None = None
+    """Rows by the measures of their orders, where costs depend on those."""
 
     @classmethod
     def from_frame(cls, rows: pd.DataFrame, arms: Sequence[str]) -> Trial:
@@ -63,6 +65,7 @@ class Trial:
             outcome=self.outcome[rows],
             list_number=None if self.list_number is None else self.list_number[rows],
             fade=None if self.fade is None else self.fade[rows],
+            orders=None if self.orders is None else self.orders[rows],
         )
 
     @cached_property

@@ -1,7 +1,7 @@
 """Off-policy evaluation: what a list would have gained, measured on an experiment's rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,15 @@ class Evidence:
 class PolicyEvaluator:
     """Tries lists on rows that stand in for the audience. The limits are scaled to the number of rows."""
 
-    def __init__(self, trial: Trial, predicted: np.ndarray | None, policy: Policy, audience: int | None) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        predicted: np.ndarray | None,
+        policy: Policy,
+        audience: int | None,
+        orders: np.ndarray | None = None,
+    ) -> None:
+        """`orders` are the expected ones. Lists are chosen by them, and charged for those of the trial."""
         self.trial, self.policy, self.scores = trial, policy, effect_scores(trial, predicted)
         if np.isnan(self.scores.values).all():
             raise NothingToCompare
@@ -59,17 +67,34 @@ class PolicyEvaluator:
         # A household gets one arm in each wave.
         self.unit = pd.factorize(trial.unit * (trial.wave.max() + 1) + trial.wave)[0]
         self._ties = np.random.default_rng(0).random(self.unit.max() + 1)
-        self._net, self._noise = policy.net(self.scores.outcomes, self.unit), policy.with_control(self.scores.noise)
+        self._expected_orders, self._order_scores = orders, _order_scores(trial, orders)
+        self._net = policy.net(self.scores.outcomes, self.unit, self._order_scores)
+        self._noise = policy.with_control(self.scores.noise)
+        scaled = self.scores.inverse_probability * self._spread_of_earnings(predicted)
+        self._null_variance = policy.with_control(scaled[:, 1:] + scaled[:, [CONTROL]])
+
+    def _spread_of_earnings(self, predicted: np.ndarray | None) -> np.ndarray:
+        """Rows by arms: the `spread` of what each row's outcome and orders would earn at that arm's costs."""
+        trial, policy, expected_orders = self.trial, self.policy, self._expected_orders
         worth = (policy.value - np.append(0, policy.redemption_cost))[-len(trial.arms) :]
-        scaled = self.scores.inverse_probability * worth**2
-        self._null_variance = policy.with_control(self.scores.spread[:, None] * (scaled[:, 1:] + scaled[:, [CONTROL]]))
+        if trial.orders is None:
+            return self.scores.spread[:, None] * worth**2
+        charged = np.pad(policy.order_costs.charged(policy.value), ((1, 0), (0, 0)))[-len(trial.arms) :]
+        spreads = []
+        for per_outcome, rates in zip(worth, charged, strict=True):
+            earnings = replace(trial, outcome=per_outcome * trial.outcome - trial.orders @ rates)
+            expected = None if predicted is None else per_outcome * predicted
+            if expected is not None and expected_orders is not None:
+                expected -= expected_orders @ rates
+            spreads.append(effect_scores(earnings, expected).spread)
+        return np.column_stack(spreads)
 
     def options(self, predicted: np.ndarray) -> Options:
-        return self.policy.options(predicted, self.unit)
+        return self.policy.options(predicted, self.unit, self._expected_orders)
 
     def net(self, predicted: np.ndarray) -> np.ndarray:
         """Each row's expected gain from each message."""
-        return self.policy.net(predicted, self.unit)
+        return self.policy.net(predicted, self.unit, self._expected_orders)
 
     def by_model(self, predicted: np.ndarray, for_everyone: int | None = None, stretch: float = 1) -> np.ndarray:
         """Each row's message, as the policy would choose it within `stretch` times the limits."""
@@ -82,9 +107,8 @@ class PolicyEvaluator:
         return np.full(len(self.trial), message)
 
     def usage(self, chosen: np.ndarray) -> np.ndarray:
-        """What each row takes from each limit, with each message redeemed at its average rate."""
-        rates = np.ma.masked_invalid(self.scores.outcomes).mean(axis=0).filled(0).clip(0)
-        cost = self.policy.cost(np.tile(rates, (len(chosen), 1)), self.unit)
+        """What each row takes from each limit, with each message's average redemptions and orders."""
+        cost = self.policy.cost(_averaged(self.scores.outcomes), self.unit, _averaged(self._order_scores))
         return Options(self._net, cost, self.policy.row_share(self.unit)).usage(chosen)
 
     def affordable_share(self, message: int) -> float:
@@ -130,3 +154,18 @@ class PolicyEvaluator:
             "random": self.evidence(self.all_get(message), min(spend / to_all[:, measure].sum(), 1)).gain,
             "response": self.evidence(by_response).gain,
         }
+
+
+def _order_scores(trial: Trial, expected: np.ndarray | None) -> np.ndarray:
+    """Rows by arms by measures: noisy but unbiased, like the scores of the outcome."""
+    scores = np.empty((len(trial), len(trial.arms), 0 if trial.orders is None else trial.orders.shape[1]))
+    for measure, values in enumerate(() if trial.orders is None else trial.orders.T):
+        predicted = None if expected is None else expected[:, :, measure]
+        scores[:, :, measure] = effect_scores(replace(trial, outcome=values), predicted).outcomes
+    return scores
+
+
+def _averaged(scores: np.ndarray) -> np.ndarray:
+    """Every row gets the mean of the rows that have a score."""
+    mean = np.nansum(scores, axis=0) / np.isfinite(scores).sum(axis=0).clip(1)
+    return np.broadcast_to(mean.clip(0), scores.shape)

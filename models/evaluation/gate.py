@@ -79,12 +79,12 @@ class Gate:
         self._trial, self._policy, self._audience = trial, policy, audience
         self._experiment = None if held_out_only else PolicyEvaluator(trial, adjustment, policy, audience)
 
-    def evaluator(self, rows: np.ndarray, predicted: np.ndarray) -> PolicyEvaluator:
-        return PolicyEvaluator(self._trial.take(rows), predicted, self._policy, self._audience)
+    def evaluator(self, rows: np.ndarray, predicted: np.ndarray, orders: np.ndarray | None = None) -> PolicyEvaluator:
+        return PolicyEvaluator(self._trial.take(rows), predicted, self._policy, self._audience, orders)
 
-    def test(self, rows: np.ndarray, predicted: np.ndarray) -> ModelTest:
-        """`predicted` is for those `rows` of the trial, by a model that saw none of them."""
-        held_out = self.evaluator(rows, predicted)
+    def test(self, rows: np.ndarray, predicted: np.ndarray, orders: np.ndarray | None = None) -> ModelTest:
+        """`predicted` and `orders` are for those `rows` of the trial, by models that saw none of them."""
+        held_out = self.evaluator(rows, predicted, orders)
         ranking = Ranking.by_best_arm(uplift_of(predicted), held_out.scores, held_out.trial, self._policy.sign)
         return ModelTest(predicted, held_out, self._experiment or held_out, ranking)
 

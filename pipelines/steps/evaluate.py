@@ -64,6 +64,8 @@ def evaluate(run: Run, engine: Engine) -> EvaluateResult:
         raise error from None
     run.folder.write_details("evaluation", _details(run, evidence, judged, audience["eligible"]))
     predictions = {"predicted": judged.model.predicted}
+    if judged.model.orders is not None:
+        predictions["orders"] = judged.model.orders
     gate_rows = GateRows(evidence.data.trial, evidence.adjustment, judged.model.rows, predictions)
     save_evidence(run.dir, gate_rows, read_names(run.folder, evidence.data.rows, "person_id"))
 
@@ -99,10 +101,10 @@ def _judge_models(run: Run, evidence: EvidenceRows, eligible: int) -> Judged:
     data, adjustment = evidence.data, evidence.adjustment
     record, held_out = run.record, evidence.recent & data.rows["held_out"].to_numpy()
     precedents = find_precedents(run.folder, run.campaign, record.arms)
-    retrained, incumbent = retrained_model(run.folder, data, held_out, str(record.learner)), None
+    retrained, incumbent = retrained_model(run.folder, data, held_out, str(record.learner), record.order_measures), None
     # A table's own people must be scored by models that did not see them, and the incumbent may have.
     if precedents.in_use and not run.campaign.sources.scores_own_rows:
-        incumbent = find_incumbent(run.folder, data, held_out, precedents.in_use)
+        incumbent = find_incumbent(run.folder, data, held_out, precedents.in_use, record.order_measures)
     # After the effect moved, the training rows chose which waves count, and so cannot also be evidence.
     gate = Gate(data.trial, policy_of(record), eligible, adjustment, held_out_only=bool(record.effect_moved_in))
     # At an error rate of 0 nothing is proven.

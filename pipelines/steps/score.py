@@ -20,7 +20,8 @@ SAMPLE_ROWS = 20_000
 def score(run: Run, engine: Engine) -> StepResult:
     """All that it finds goes into files, so it adds nothing to the record."""
     folder, record, partitions = run.folder, run.record, run.folder.partitions("audience")
-    scorer = Scorer(folder, run.campaign.name, record.arms[1:], record.kept_model, run.campaign.sources.scores_own_rows)
+    own_rows = run.campaign.sources.scores_own_rows
+    scorer = Scorer(folder, run.campaign.name, record.arms[1:], record.kept_model, own_rows, record.order_measures)
     score_partition = partial(scorer.score, sample_every=record.counts["audience"] // SAMPLE_ROWS + 1)
     audience_sample = np.concatenate(engine.distribute(partitions).collect(score_partition))
     engine.merge_files([partition.work / "scores.parquet" for partition in partitions], folder.dir / "scores.parquet")

@@ -31,6 +31,7 @@ from liftline.pipelines.store.run import Run
 from liftline.pipelines.training.claims import find_precedents
 from liftline.pipelines.training.fading import faded, find_fades, last_move
 from liftline.pipelines.training.learning import EVALUATED, PUBLISHED, WITHOUT_FOLD, usable_learners
+from liftline.pipelines.training.orders import fit_order_models, save_order_models
 from liftline.pipelines.training.samples import Sample, read_kept, read_sample
 
 # More folds let each model see more rows, which matters only while rows are scarce.
@@ -55,7 +56,9 @@ def train(run: Run, engine: Engine) -> TrainResult:
         remembered = find_precedents(run.folder, run.campaign, run.record.arms).fades
         fades = find_fades(data, sample, rows_by_model[EVALUATED], remembered)
 
-    _save_models(run.folder, _fit_models(learner, sample, faded(data, fades), rows_by_model))
+    trial = faded(data, fades)
+    order_models = _fit_order_models(run.record.order_measures, sample, trial, rows_by_model)
+    _save_models(run.folder, _fit_models(learner, sample, trial, rows_by_model), order_models)
     return TrainResult(learner=name, fades=fades, effect_moved_in=last_move(fades))
 
 
@@ -110,11 +113,22 @@ def _fit_models(
     return dict(zip(rows_by_model, parallel_map(fit, rows_by_model.values()), strict=True))
 
 
-def _save_models(folder: RunFolder, models: dict[str, Learner]) -> None:
+def _fit_order_models(
+    measures: list[str], sample: Sample, trial: Trial, rows_by_model: dict[str, np.ndarray]
+) -> dict[str, dict[str, Learner]]:
+    def fit(rows: np.ndarray) -> dict[str, Learner]:
+        return fit_order_models(sample.features_of(rows), trial.take(rows), measures) if measures else {}
+
+    return dict(zip(rows_by_model, parallel_map(fit, rows_by_model.values()), strict=True))
+
+
+def _save_models(folder: RunFolder, models: dict[str, Learner], order_models: dict[str, dict[str, Learner]]) -> None:
     with replacing(folder.dir / "model") as scratch:
         save_learner(models[PUBLISHED], scratch)
+        save_order_models(order_models[PUBLISHED], scratch)
         shutil.copy(folder.dir / "details" / "features.json", scratch)
     with replacing(folder.work / "models") as scratch:
         for name in models.keys() - {PUBLISHED}:
             save_learner(models[name], scratch / name)
+            save_order_models(order_models[name], scratch / name)
     folder.write_details("weights", getattr(models[PUBLISHED], "weights_", np.empty(0)).tolist())

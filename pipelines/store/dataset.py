@@ -1,7 +1,7 @@
 """Reads what the build step wrote into the arrays that the models take."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from liftline.models.core.trial import Trial
+from liftline.pipelines.config.policy import ORDER_MEASURES
 from liftline.pipelines.core.catalog import Feature
 from liftline.pipelines.core.files import replacing
 from liftline.pipelines.core.frames import save_frame
@@ -49,7 +50,8 @@ def write_frame(folder: RunFolder, name: str, frame: pd.DataFrame) -> None:
 
 def read_dataset(folder: RunFolder, arms: list[str]) -> Dataset:
     rows = read_frame(folder, "valid")
-    return Dataset(rows, as_trial(rows, arms))
+    measures = [measure for measure in ORDER_MEASURES if measure in rows]
+    return Dataset(rows, replace(as_trial(rows, arms), orders=rows[measures].to_numpy(float) if measures else None))
 
 
 def as_trial(rows: pd.DataFrame, arms: list[str]) -> Trial:

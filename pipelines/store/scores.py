@@ -11,6 +11,15 @@ def order_columns(measures: Sequence[str]) -> list[str]:
     return [column for measure in measures for column in (measure, f"baseline_{measure}")]
 
 
+def as_order_columns(orders: np.ndarray, measures: Sequence[str]) -> dict[str, np.ndarray]:
+    """From a table of people by arms by measures."""
+    others = orders.shape[1] - 1
+    values = [
+        each for by_arm in orders.transpose(2, 0, 1) for each in (by_arm[:, 1:].ravel(), by_arm[:, 0].repeat(others))
+    ]
+    return dict(zip(order_columns(measures), values, strict=True))
+
+
 def expected_orders(scores: pd.DataFrame, measures: Sequence[str], people: int) -> np.ndarray:
     """People by arms by measures, control first. `scores` has its rows in the file's order."""
     values = scores[order_columns(measures)].to_numpy(float)

@@ -1,6 +1,8 @@
 """Which model makes the list: the retrained one, or the incumbent, which made the last list."""
 
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +13,8 @@ from liftline.pipelines.core.catalog import Feature
 from liftline.pipelines.store.dataset import Dataset, map_features, read_catalog
 from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.ledger import Entry
-from liftline.pipelines.training.learning import evaluated_model, stored_model
+from liftline.pipelines.training.learning import EVALUATED, evaluated_model, stored_model
+from liftline.pipelines.training.orders import has_order_models, load_order_models
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Contender:
     rows: np.ndarray
     """A mask over the valid rows."""
     predicted: np.ndarray
+    orders: np.ndarray | None
+    """Expected ones, where costs depend on them."""
     stored_as: str | None = None
     """The incumbent's folder in state/models."""
 
@@ -33,15 +38,21 @@ class Judged:
     verdict: Verdict
 
 
-def retrained_model(folder: RunFolder, data: Dataset, held_out: np.ndarray, learner: str) -> Contender:
+def retrained_model(
+    folder: RunFolder, data: Dataset, held_out: np.ndarray, learner: str, measures: list[str]
+) -> Contender:
     predicted = map_features(folder, evaluated_model(folder).predict_outcomes, data.rows["training_row"][held_out])
-    return Contender(learner, held_out, predicted)
+    orders = _expected_orders(folder, folder.work / "models" / EVALUATED, measures, data, held_out)
+    return Contender(learner, held_out, predicted, orders)
 
 
-def find_incumbent(folder: RunFolder, data: Dataset, held_out: np.ndarray, entry: Entry) -> Contender | None:
+def find_incumbent(
+    folder: RunFolder, data: Dataset, held_out: np.ndarray, entry: Entry, measures: list[str]
+) -> Contender | None:
     """The model of that list, if it can still score this campaign and has not learnt from the newest wave."""
     unseen = held_out & ~data.rows["wave"].isin(entry.trained_on).to_numpy()
-    if not _newest(data, unseen).any() or not (folder.out / "state" / "models" / entry.model).exists():
+    stored = folder.out / "state" / "models" / entry.model
+    if not (_newest(data, unseen).any() and stored.exists() and has_order_models(stored, measures)):
         return None
     model, catalog = stored_model(folder.out, entry.model)
     # A feature that is gone may have been excluded as a leak, and must not live on in the incumbent.
@@ -49,7 +60,22 @@ def find_incumbent(folder: RunFolder, data: Dataset, held_out: np.ndarray, entry
         return None
     learner = next(name for name, kind in LEARNERS.items() if kind is type(model))
     predicted = map_features(folder, model.predict_outcomes, data.rows["training_row"][unseen], catalog)
-    return Contender(learner, unseen, predicted, entry.model)
+    orders = _expected_orders(folder, stored, measures, data, unseen, catalog)
+    return Contender(learner, unseen, predicted, orders, entry.model)
+
+
+def _expected_orders(
+    folder: RunFolder,
+    model: Path,
+    measures: list[str],
+    data: Dataset,
+    rows: np.ndarray,
+    catalog: list[Feature] | None = None,
+) -> np.ndarray | None:
+    if not measures:
+        return None
+    models = load_order_models([model], measures, len(data.trial.arms))
+    return map_features(folder, partial(models.predict, None), data.rows["training_row"][rows], catalog)
 
 
 def choose_model(
@@ -58,7 +84,7 @@ def choose_model(
     """The retrained model, unless the incumbent is clearly better on the newest wave, or alone passes the gate."""
 
     def judged(model: Contender) -> Judged:
-        test = gate.test(model.rows, model.predicted)
+        test = gate.test(model.rows, model.predicted, model.orders)
         return Judged(model, test, judge(test, error_rate))
 
     challenger = judged(retrained)
@@ -77,7 +103,8 @@ def choose_model(
 
 def _is_clearly_better(gate: Gate, rows: np.ndarray, model: Contender, rival: Contender) -> bool:
     predicted, rival_predicted = model.predicted[rows[model.rows]], rival.predicted[rows[rival.rows]]
-    evaluator = gate.evaluator(rows, (predicted + rival_predicted) / 2)
+    orders = None if rival.orders is None else rival.orders[rows[rival.rows]]
+    evaluator = gate.evaluator(rows, (predicted + rival_predicted) / 2, orders)
     evidence = evaluator.evidence(evaluator.by_model(predicted))
     rival_evidence = evaluator.evidence(evaluator.by_model(rival_predicted))
     # An error of 0 means that the wave did not test that model's list.

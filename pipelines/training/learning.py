@@ -65,4 +65,8 @@ def evaluated_model(folder: RunFolder) -> Learner:
 
 
 def fold_models(folder: RunFolder, salt: str) -> FoldModels:
-    return FoldModels([load_learner(path) for path in sorted(folder.work.glob(f"models/{WITHOUT_FOLD}*"))], salt)
+    return FoldModels([load_learner(path) for path in fold_folders(folder)], salt)
+
+
+def fold_folders(folder: RunFolder) -> list[Path]:
+    return sorted(folder.work.glob(f"models/{WITHOUT_FOLD}*"))
