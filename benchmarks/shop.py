@@ -31,11 +31,10 @@ LATE_SHARE = 0.15
 PRODUCTS = {"Socks": 8.0, "T-shirt": 18.5, "Scarf": 24.0, "Jumper": 55.0, "Boots": 89.99}
 
 ORDERS_QUERY = """
-select "Customer ID", min("Created at") as "Created at",
-       sum(cast("Total" as double)) - sum(cast("Refunded Amount" as double)) as "Total"
+select "Customer ID", min("Created at") as "Created at", sum("Total") - sum("Refunded Amount") as "Total"
 from source
 group by "Customer ID", "Name"
-having sum(cast("Total" as double)) > sum(cast("Refunded Amount" as double))
+having sum(source."Total") > sum("Refunded Amount")
 """
 
 

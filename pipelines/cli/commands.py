@@ -51,7 +51,7 @@ def demo(arguments: argparse.Namespace) -> int:
 def init(arguments: argparse.Namespace) -> int:
     from liftline.pipelines.tools.init import init
 
-    print(init(arguments.files, arguments.out))
+    print(init(arguments.files, arguments.out, arguments.arm, arguments.outcome))
     return 0
 
 

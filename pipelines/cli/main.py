@@ -78,6 +78,8 @@ def _parser() -> argparse.ArgumentParser:
     init = commands.add_parser("init", help="write a campaign file from your own exports")
     init.add_argument("files", nargs="+", metavar="FILE", help="the exports, or a folder of them")
     init.add_argument("--out", type=Path, default=Path("campaign.yml"), help="a new file (default: %(default)s)")
+    init.add_argument("--arm", metavar="COLUMN", help="the column that says who got which message")
+    init.add_argument("--outcome", metavar="NAME", help="the column or event type that the campaign should change")
     init.set_defaults(command=do.init)
     commands.add_parser("schema", help="print the campaign file's JSON Schema").set_defaults(command=do.schema)
 

@@ -14,7 +14,7 @@ MIN_PEOPLE = 200
 
 
 def named(setting: Setting | None) -> str | None:
-    return setting.value if setting and isinstance(setting.value, str) else None
+    return setting.value if setting and isinstance(setting.value, str) and not setting.is_comment else None
 
 
 def is_code(sample: Sample, column: str) -> bool:

@@ -2,15 +2,18 @@
 
 import pandas as pd
 
+from liftline.models.diagnostics.design import find_clustering
 from liftline.pipelines.core.catalog import NO_WORDS, YES_WORDS
+from liftline.pipelines.core.wave_names import plainly_names_a_wave
 from liftline.pipelines.tools.init import names
 from liftline.pipelines.tools.init.columns import categories, is_code, is_contact, named
-from liftline.pipelines.tools.init.draft import Setting, Settings, fill_in, guess
+from liftline.pipelines.tools.init.draft import Setting, Settings, fill_in, guess, suggest
+from liftline.pipelines.tools.init.evidence import Evidence
 from liftline.pipelines.tools.init.samples import Sample
 
 MAX_ARMS = 20
 ENOUGH_EVIDENCE = 2
-MIN_CLUSTERS_PER_ARM = 15
+MOST_ARMS_TRIED = 5
 
 
 def arm_evidence(sample: Sample) -> dict[str, float]:
@@ -50,10 +53,11 @@ def find_arm(sample: Sample, taken: list[str | None], is_log: bool) -> Setting:
     return fill_in("the column that says who got which message, among {}", offer)
 
 
-def find_control(sample: Sample, arm: str | None) -> Setting:
+def find_control(sample: Sample, arm: str | None, labels: list[str] | None = None) -> Setting:
+    """`labels` are the arms' names, where those differ from the column's values."""
     if not arm:
         return fill_in("the arm's value for those who got no message")
-    labels = sample.labels(arm)
+    labels = labels or sample.labels(arm)
     for found in (names.CONTROL.among(labels), names.NOTHING.among(labels)):
         if len(found) == 1:
             return guess(found[0], "the arm that the others are compared with")
@@ -64,18 +68,44 @@ def find_control(sample: Sample, arm: str | None) -> Setting:
     return fill_in("the arm to compare with, among {}. If it got a message too, add control_is: message", labels)
 
 
-def find_wave(sample: Sample, time: str | None) -> Settings:
-    for column in sample.columns:
-        few = sample.is_filled(column) and sample.levels[column] <= len(sample.text) / 20
-        if few and column in names.WAVE and column != time:
+def wave_columns(sample: Sample, time: str | None) -> list[str]:
+    """Those named like a wave and not like a count, the plainest first."""
+    found = [
+        column
+        for column in names.WAVE.among(sample.columns)
+        if column != time and sample.is_filled(column) and sample.levels[column] <= len(sample.text) / 20
+    ]
+    plain = list(filter(plainly_names_a_wave, found))
+    return plain + [column for column in found if column not in plain and column not in names.COUNT]
+
+
+def find_wave(sample: Sample, time: str | None, arm: str | None) -> Settings:
+    """A column that differs between the arms may be one that they changed, so only a plain name makes it a guess."""
+    for column in wave_columns(sample, time):
+        if plainly_names_a_wave(column) or _is_alike_in_all_arms(sample, column, arm):
             return {"wave": guess(column, "arms are compared within each of {}", sorted(sample.labels(column)))}
+        return {"wave": suggest(column, "only if it names the send, and is nothing that the message could change")}
     if time in sample.times:
         day = sample.times[str(time)].dt.floor("D")
         for column in categories(sample, 200):
             follows_the_day = sample.levels[column] > 1 and sample.text[column].groupby(day).nunique().max() == 1
-            if follows_the_day and column not in names.ARM and not names.CONTROL.among(sample.labels(column)):
+            is_arm = column == arm or column in names.ARM or names.CONTROL.among(sample.labels(column))
+            if follows_the_day and not is_arm and (not arm or _is_alike_in_all_arms(sample, column, arm)):
                 return {"wave": guess(column, "changes only with the day of the send")}
     return {}
+
+
+def _is_alike_in_all_arms(sample: Sample, column: str, arm: str | None) -> bool:
+    if not arm:
+        return False
+    units = pd.DataFrame({"arm": sample.text[arm].fillna(""), "wave": "", "probability": 0})
+    return not Evidence(sample, [column], with_probabilities(units)).unbalanced
+
+
+def with_probabilities(units: pd.DataFrame) -> pd.DataFrame:
+    """Where none was logged, the arm's share of its wave."""
+    in_arm, in_wave = (units.groupby(keys)["arm"].transform("size") for keys in (["wave", "arm"], "wave"))
+    return units.assign(probability=units["probability"].where(units["probability"] > 0, in_arm / in_wave))
 
 
 def find_probability(sample: Sample, arm: str | None) -> Settings:
@@ -93,20 +123,23 @@ def find_cluster(people: Sample, arm: pd.Series, person: str | None) -> Settings
     """The largest groups whose members all share an arm. `arm` is blank for those who had none."""
     arm = arm.dropna()
     arm = arm[~people.text.loc[arm.index, person].duplicated()] if person else arm
-    chance_to_differ = 1 - (arm.value_counts(normalize=True) ** 2).sum()
     sizes = {}
     for column in people.columns:
-        if column != person and people.is_filled(column) and is_code(people, column):
-            pairs = pd.DataFrame({"group": people.text[column], "arm": arm}).dropna()
-            distinct, groups = pairs.drop_duplicates(), pairs["group"].nunique()
-            by_chance = (len(pairs) - groups) * chance_to_differ
-            many = distinct["arm"].value_counts().min() >= MIN_CLUSTERS_PER_ARM
-            # An amount that the message sets, such as a discount, also never spans two arms.
-            if many and by_chance >= 10 and len(distinct) - groups <= min(by_chance, groups) / 50:
-                sizes[column] = (is_contact(people, column), groups)
+        may_name_groups = column != person and people.is_filled(column) and is_code(people, column)
+        if may_name_groups and (found := find_clustering(people.text.loc[arm.index, column], arm)):
+            sizes[column] = (is_contact(people, column), found.groups)
     if not sizes:
         return {}
     return {"cluster": guess(min(sizes, key=sizes.__getitem__), "people who share it share their arm")}
+
+
+def suggest_cluster(table: Sample, person: str | None) -> Settings:
+    """While the arm is unknown: the groups that would have been randomised, were it one of the likely columns."""
+    evidence = arm_evidence(table)
+    for arm in sorted(evidence, key=lambda column: (-evidence[column], table.levels[column]))[:MOST_ARMS_TRIED]:
+        if cluster := named(find_cluster(table, table.text[arm], person).get("cluster")):
+            return {"cluster": suggest(cluster, "needed if the arm is {}: people who share it share that too", arm)}
+    return {}
 
 
 def find_strata(sample: Sample) -> Settings:

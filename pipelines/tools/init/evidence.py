@@ -54,9 +54,6 @@ class Evidence:
         values = self.sample.text[column][self.units.index]
         return len(self.units) > 0 and values.groupby(self.units["arm"]).nunique(dropna=False).max() == 1
 
-    def is_binary(self, column: str) -> bool:
-        return column in self.sample.numbers and set(self.sample.numbers[column].dropna().unique()) == {0, 1}
-
     def find_outcome(self) -> Setting:
         varying = [
             column for column in self.columns if column in self.sample.numbers and self.sample.levels[column] > 1
@@ -64,16 +61,19 @@ class Evidence:
         ranked = sorted(filterfalse(self.restates_the_arm, varying), key=self._claim_to_be_outcome, reverse=True)
         likely = [each for each in ranked if each in self.unbalanced or self._is_named_as_outcome(each)]
         # A column that only differs between the arms may as well be a flaw in the draw.
-        if not likely or not (_sounds_like_an_outcome(likely[0]) or (len(likely) == 1 and self.is_binary(likely[0]))):
-            return fill_in("what the campaign should change, among {}", likely or ranked or self.columns)
+        if not likely or not (
+            _sounds_like_an_outcome(likely[0]) or (len(likely) == 1 and self.sample.is_binary(likely[0]))
+        ):
+            return fill_in("what the campaign should change, among {}", ranked or self.columns)
         reason = "differs between the arms" if likely[0] in self.unbalanced else "by its name"
-        return guess(likely[0], f"{reason}; or {{}}", likely[1:]) if likely[1:] else guess(likely[0], reason)
+        others = [*likely[1:], *(each for each in ranked if each not in likely)]
+        return guess(likely[0], f"{reason}; or {{}}", others) if others else guess(likely[0], reason)
 
     def _is_named_as_outcome(self, column: str) -> bool:
-        return _sounds_like_an_outcome(column) and (self.is_binary(column) or names.OUTCOME.is_all_of(column))
+        return _sounds_like_an_outcome(column) and (self.sample.is_binary(column) or names.OUTCOME.is_all_of(column))
 
     def _claim_to_be_outcome(self, column: str) -> tuple[bool, bool, bool, bool, float]:
-        is_named, is_binary = _sounds_like_an_outcome(column), self.is_binary(column)
+        is_named, is_binary = _sounds_like_an_outcome(column), self.sample.is_binary(column)
         # Of steps such as visit and purchase, the commonest gives the most to learn from.
         rate = self.sample.numbers[column].mean() if is_binary else 0
         return is_named, is_named and names.OUTCOME.is_all_of(column), column in self.unbalanced, is_binary, rate
@@ -82,7 +82,7 @@ class Evidence:
         """The evidence against each suspect. `outcome` is None if it is not a column of this file."""
         found = {column: self._against(column, outcome) for column in self.columns if column != outcome}
         suspects = [column for column, reasons in found.items() if reasons and not self.restates_the_arm(column)]
-        for column in filter(self.is_binary, [column for column, reasons in found.items() if not reasons]):
+        for column in filter(self.sample.is_binary, [column for column, reasons in found.items() if not reasons]):
             for suspect in suspects:
                 if _explained(self.features[suspect], self.sample.numbers[column]) > MAX_OUTCOME_EXPLAINED:
                     found[column] = [sentence("follows from {}", suspect)]

@@ -5,6 +5,7 @@ import pandas as pd
 from liftline.pipelines.tools.init import names
 from liftline.pipelines.tools.init.columns import categories, is_id, named, time_of
 from liftline.pipelines.tools.init.draft import Setting, Settings, fill_in, guess
+from liftline.pipelines.tools.init.orders import with_orders_query
 from liftline.pipelines.tools.init.samples import Sample
 
 MAX_EVENT_TYPES = 5000
@@ -20,7 +21,8 @@ def describe_log(sample: Sample, person: Setting) -> tuple[str, Settings]:
     settings = {"id": person, "time": time_of(sample)}
     if names.SURVEY.among([sample.name, *sample.columns]):
         return "surveys", settings | _survey(sample, labelled, person)
-    return "events", settings | _event_type(sample, labelled) | _event_value(sample) | _event_id(sample, person)
+    settings |= _event_type(sample, labelled) | _event_value(sample) | _event_id(sample, person)
+    return "events", with_orders_query(sample, settings)
 
 
 def _first(found: list[str], request: str, offer: list[str]) -> Setting:
@@ -60,6 +62,8 @@ def _event_type(sample: Sample, labelled: list[str]) -> Settings:
 def _event_value(sample: Sample) -> Settings:
     amounts = [column for column in sample.numbers if column not in sample.times and column not in names.ID]
     found = names.AMOUNT.among(amounts) or [each for each in amounts if (sample.numbers[each].dropna() % 1).any()]
+    # The whole order's, rather than a line's, its tax or its refund.
+    found.sort(key=lambda each: (each in names.REFUND, not names.TOTAL.is_all_of(each), each not in names.TOTAL))
     return {"value": guess(found[0], "holds amounts")} if found else {}
 
 
@@ -94,16 +98,21 @@ def election_outcome(sample: Sample, settings: Settings, first_send: pd.Timestam
     return guess(str(held[held >= first_send].min().date()), "the first election after the send")
 
 
+def event_types(logs: list[Log]) -> list[str]:
+    kinds = []
+    for sample, settings in logs:
+        column = named(settings.get("type"))
+        kinds += sample.labels(column) if column else [str(settings["event"].value)]
+    return list(dict.fromkeys(kinds))
+
+
 def events_outcome(logs: list[Log]) -> Setting:
-    kinds, with_value = [], []
+    kinds, with_value = event_types(logs), []
     for sample, settings in logs:
         column, value = named(settings.get("type")), named(settings.get("value"))
-        for label in sample.labels(column) if column else [str(settings["event"].value)]:
-            kinds.append(label)
         if column and value:
             valued = set(sample.text[column][sample.numbers[value] > 0])
             with_value += [label for label in sample.labels(column) if label.lower() in valued]
-    kinds = list(dict.fromkeys(kinds))
     goals = names.GOAL.among(kinds)
     # The whole name first: order_cancelled is no order.
     for likely in (list(filter(names.GOAL.is_all_of, goals)), goals, with_value, kinds):

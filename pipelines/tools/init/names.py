@@ -42,6 +42,12 @@ GROUP = Words("group segment cell bucket test campaign promo promotion coupon ve
 CONTROL = Words("control ctrl ctl hold_out held_out holdback untreated placebo baseline kontrolle? kontrollgruppe")
 NOTHING = Words("^none$ ^nothing$ ^no_(?:e_mail|mail|sms|offer|message|contact|call|coupon|treatment|promo)", "^not\\b")
 WAVE = Words("wave batch round flight")
+COUNT = Words("sum total count num n max min avg played reached completed waves batches rounds flights")
+EXPERIMENT = Words("experiment exp ab_test test")
+CAMPAIGN = Words("(?:experiment|exp|ab_test|test|campaign|flow|journey|canvas|automation)(?:_(?:id|name|key))?")
+SENT = Words("send sent delivered delivery received assigned assignment exposure exposed enrolled experiment_viewed")
+DELIVERED = Words("delivered delivery received")
+REACTION = Words("open opened click clicked bounce bounced unsubscribe unsubscribed complaint spam")
 STRATUM = Words("stratum strata")
 PROBABILITY = Words("probability prob propensity ^p$ chance")
 SEND_TIME = Words("sent send mailed exposed exposure assigned assignment contacted delivered drop")
@@ -57,6 +63,17 @@ AMOUNT = Words("amount value revenue spend spent total price sales")
 EARLIER = Words(
     r"last prior previous prev past pre before history historic lifetime ever since first avg (?:19|20)\d\d"
 )
+VALID_FROM = Words("(?:valid|effective)_(?:from|since|start|date|at) as_of snapshot")
+CHANGED = Words("updated modified changed")
+VALID_TO = Words("(?:valid|effective)_(?:to|until|end) is_current is_latest")
+HISTORY_FILE = Words("history snapshot changes scd")
+TOTAL = Words("total")
+UNIT_PRICE = Words("price line lineitem item unit")
+QUANTITY = Words("quantity qty")
+ORDER_NAME = Words("name order invoice receipt")
+REFUND = Words("refund refunded returned")
+STATUS = Words("status state")
+VOID = Words("refunded returned cancelled canceled void voided failed declined expired chargeback")
 ROUND = re.compile(r"\d+|pre|post|before|after", re.IGNORECASE)
 
 EVENT_NAME = Words(_GOALS, "refund return click open visit view login session cancellation complaint")
@@ -75,3 +92,16 @@ SENDS_FILE = Words("send sent exposure assignment mailing delivery deliveries ex
 OPT_OUT_FILE = Words("opt_out opted_out unsub unsubscribe unsubscribed suppress suppressed suppression dnc do_not")
 PART = Words(r"\d+ part week w day data export jan feb mar apr may jun jul aug sep oct nov dec")
 SCORE = Words("uplift")
+
+_MONTH = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|"
+    "nov(?:ember)?|dec(?:ember)?"
+)
+_DATE = re.compile(
+    rf"(?i)(?<![^\W_])(?:20\d\d(?:[-_/.]?\d\d){{0,2}}|{_MONTH}|(?:week|wk|w)[ _-]?\d\d?|q[1-4])(?![^\W_]|%)"
+)
+
+
+def without_dates(label: str) -> str:
+    """`Sept 10% off` and `10% off (week 41)` are both `10% off`."""
+    return " ".join(re.sub(r"\(\s*\)|\[\s*\]", "", _DATE.sub("", label)).split()).strip("-_|:,/ ")

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from liftline.pipelines.core.wording import choices
+from liftline.pipelines.errors import InputError
 from liftline.pipelines.tools.init import names
+from liftline.pipelines.tools.init.arms import find_arm_names
 from liftline.pipelines.tools.init.columns import (
     count_among,
     is_code,
@@ -21,9 +24,11 @@ from liftline.pipelines.tools.init.design import (
     find_control,
     find_probability,
     find_wave,
+    wave_columns,
 )
-from liftline.pipelines.tools.init.draft import Settings, fill_in, guess
+from liftline.pipelines.tools.init.draft import Setting, Settings, fill_in, guess
 from liftline.pipelines.tools.init.logs import Log, describe_log
+from liftline.pipelines.tools.init.row_filter import columns_of_event_kinds, find_event_kinds, find_where
 from liftline.pipelines.tools.init.samples import Sample
 
 MAY_REPEAT = ("events", "lookups")
@@ -53,20 +58,23 @@ class Roles:
         return [(sample, column) for sample, settings in found if (column := named(settings.get("id")))]
 
 
-def find_roles(samples: list[Sample]) -> Roles:
-    main = max(samples, key=_looks_like_assignments)
+def find_roles(samples: list[Sample], arm: str | None = None) -> Roles:
+    """`arm` is the name of the arm's column, if the user gave it."""
+    main = max(_with_column(samples, arm) if arm else samples, key=_looks_like_assignments)
+    arm = same_name(main, arm) if arm else None
     # People first, and the widest of them, since the rest are matched with their ids and columns.
     others = sorted(set(samples) - {main}, key=lambda each: (-len(each.columns), each.name))
-    others.sort(key=lambda each: each.name not in names.PEOPLE_FILE)
+    others.sort(key=lambda each: (not _valid_from(each), each.name not in names.PEOPLE_FILE))
     roles = Roles(unused=[each for each in others if _is_more_of(each, main)])
     others = [each for each in others if each not in roles.unused]
     audiences = [each for each in others if _shares_features(each, main)]
     person = own_id(main, others, main.columns)
     joined = [each for each in others if each not in audiences and person and matching_id(each, [(main, person)])]
-    if any(main.times or each.times for each in joined if each.name not in names.OPT_OUT_FILE):
-        _add_exposures(roles, main, str(person), others)
+    kinds = find_event_kinds(main, person) if person and main.times else None
+    if kinds or any(main.times or each.times for each in joined if each.name not in names.OPT_OUT_FILE):
+        _add_exposures(roles, main, str(person), arm)
     else:
-        _add_table(roles, main, others)
+        _add_table(roles, main, others, arm)
         for audience in audiences:
             found = matching_id(audience, roles.ids)
             roles.add("audience", audience, {"id": found} if found else {})
@@ -75,7 +83,25 @@ def find_roles(samples: list[Sample]) -> Roles:
         _place(roles, sample)
     if exposures := roles.get("exposures"):
         _complete_logs(roles, *exposures)
+    if kinds and roles.sources.keys().isdisjoint({"events", "votes", "surveys"}):
+        _add_reactions(roles, main, kinds)
     return roles
+
+
+def _with_column(samples: list[Sample], arm: str) -> list[Sample]:
+    if found := [sample for sample in samples if same_name(sample, arm)]:
+        return found
+    known = dict.fromkeys(column for sample in samples for column in sample.columns)
+    raise InputError(f"No file has a column '{arm}', which --arm names. {choices(arm, known)}")
+
+
+def _add_reactions(roles: Roles, log: Sample, kinds: str) -> None:
+    """With no other events, the outcome is among the log's own."""
+    sends, settings = roles.assignments
+    reactions = [label for label in log.labels(kinds) if label not in sends.kept[kinds]]
+    where = Setting({kinds: guess(reactions, "what people did")})
+    events = {"id": settings["id"], "time": settings["time"], "type": Setting(kinds), "where": where}
+    roles.add("events", log.only(kinds, reactions), events)
 
 
 def _complete_logs(roles: Roles, sends: Sample, settings: Settings) -> None:
@@ -91,6 +117,7 @@ def _looks_like_assignments(sample: Sample) -> tuple[float, int]:
     if sample.text.empty or sample.name in names.OPT_OUT_FILE or len(sample.columns) == 1:
         return -1, 0
     by_name = 2 * (sample.name in names.SENDS_FILE) + 2.5 * bool(names.SEND_TIME.among(sample.times))
+    by_name += 4 * bool(columns_of_event_kinds(sample) and names.CAMPAIGN.among(sample.columns))
     by_name -= 3 * (sample.name in names.CONTROL)
     return max(arm_evidence(sample).values(), default=0) + by_name, len(sample.columns)
 
@@ -111,31 +138,37 @@ def _shares_features(sample: Sample, table: Sample) -> bool:
     return not _is_list(sample) and len(shared) > max(1, len(sample.columns) / 2)
 
 
-def _add_exposures(roles: Roles, sample: Sample, person: str, others: list[Sample]) -> None:
-    time = time_of(sample, names.SEND_TIME)
-    wave = find_wave(sample, named(time))
-    arm = find_arm(sample, [named(wave.get("wave")), person], is_log=len(sample.columns) <= 6)
-    settings = {"id": guess(person, "names the person"), "time": time, "arm": arm}
+def _add_exposures(roles: Roles, log: Sample, person: str, arm: str | None) -> None:
+    time = time_of(log, names.SEND_TIME)
+    sample, where = find_where(log, person, named(time), arm)
+    settings = where | {"id": guess(person, "names the person"), "time": time}
     roles.add(
-        "exposures", sample, settings | find_blank_arm(sample, named(arm)) | wave | find_probability(sample, named(arm))
+        "exposures", sample, _with_design(sample, settings, arm, is_log=len(sample.columns) - len(sample.kept) <= 6)
     )
 
 
-def _add_table(roles: Roles, sample: Sample, others: list[Sample]) -> None:
-    wave = find_wave(sample, None)
-    waves = [str(each.value) for each in wave.values()]
+def _add_table(roles: Roles, table: Sample, others: list[Sample], arm: str | None) -> None:
+    sample, where = find_where(table, None, None, arm)
+    waves = wave_columns(sample, None)[:1] + list(sample.kept)
     rows = len(sample.text.drop_duplicates())
     unique = [
         column
         for column in sample.columns
         if sample.is_unique(column)
-        or (column in names.PERSON and len(sample.text[[column, *waves]].drop_duplicates()) > 0.98 * rows)
+        or (column in names.PERSON and len(sample.text[list({column, *waves})].drop_duplicates()) > 0.98 * rows)
     ]
     person = own_id(sample, others, unique)
-    arm = find_arm(sample, [*waves, person], is_log=False)
-    settings = {"id": guess(person, "differs in every row")} if person else {}
-    settings |= {"arm": arm} | find_blank_arm(sample, named(arm))
-    roles.add("table", sample, settings | wave | find_probability(sample, named(arm)))
+    settings = where | ({"id": guess(person, "differs in every row")} if person else {})
+    roles.add("table", sample, _with_design(sample, settings, arm, is_log=False))
+
+
+def _with_design(sample: Sample, settings: Settings, given_arm: str | None, is_log: bool) -> Settings:
+    time = named(settings.get("time"))
+    taken = [*wave_columns(sample, time)[:1], *sample.kept, named(settings.get("id"))]
+    arm = Setting(given_arm) if given_arm else find_arm(sample, taken, is_log)
+    design = find_wave(sample, time, named(arm)) | find_probability(sample, named(arm))
+    arm_names = find_arm_names(sample, settings | {"arm": arm} | design)
+    return settings | {"arm": arm} | arm_names | find_blank_arm(sample, named(arm)) | design
 
 
 def _place(roles: Roles, sample: Sample) -> None:
@@ -150,6 +183,8 @@ def _place(roles: Roles, sample: Sample) -> None:
         roles.add("lookups", sample, key)
     elif not person or len(sample.columns) == 1 or names.SCORE.among(sample.columns) or sample.text.empty:
         roles.unused.append(sample)
+    elif is_logs and (since := _valid_from(sample)) and not sample.is_unique(str(person.value)):
+        roles.add("people", sample, listed | {"time": guess(since, "each row holds from this time until the next")})
     elif is_logs and not _describes_people(roles, sample, str(person.value)):
         role, settings = describe_log(sample, person)
         roles.add(role, sample, settings)
@@ -169,6 +204,15 @@ def _is_holdout(roles: Roles, sample: Sample, person: str | None) -> bool:
     if has_control or not person or len(sample.columns) > 1:
         return False
     return overlap(sample, person, sends, str(settings["id"].value)) < 0.01
+
+
+def _valid_from(sample: Sample) -> str | None:
+    """The column of times, if this looks like a history of people's columns."""
+    if sample.name in names.EVENT_NAME or sample.name in names.ELECTION:
+        return None
+    is_history = sample.name in names.PEOPLE_FILE and sample.name in names.HISTORY_FILE
+    found = names.VALID_FROM.among(sample.times) or (names.CHANGED.among(sample.times) if is_history else [])
+    return found[0] if found else None
 
 
 def _describes_people(roles: Roles, sample: Sample, person: str) -> bool:

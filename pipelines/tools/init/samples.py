@@ -18,10 +18,13 @@ from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.columns import Column, Style
 from liftline.pipelines.readers.dates import DAY_AND_MONTH
 from liftline.pipelines.readers.loading import Field, OpenSource
+from liftline.pipelines.readers.locations import Located, files_in
 from liftline.pipelines.readers.opening import DATABASES, WORKBOOKS, SourceFile, open_file
+from liftline.pipelines.readers.partitions import partitions_of
 from liftline.pipelines.readers.refusals import explained, readable
 from liftline.pipelines.readers.styles import distinct_values, survey
 from liftline.pipelines.readers.tables import duckdb_tables
+from liftline.pipelines.readers.where import is_kept
 from liftline.pipelines.readers.workbooks import filled_sheets
 from liftline.pipelines.tools.init import names
 from liftline.pipelines.tools.init.draft import Setting, fill_in, guess
@@ -47,14 +50,15 @@ class Sample:
     numbers: dict[str, pd.Series] = field(default_factory=dict)
     """The columns that hold only numbers, or yes and no."""
     times: dict[str, pd.Series] = field(default_factory=dict)
+    kept: dict[str, list[str]] = field(default_factory=dict)
+    """If it is of only some rows: the labels that they have, by column."""
 
     @property
     def name(self) -> str:
         """Its sheet's or table's. Or its folder's, if the files are named only by dates or numbers."""
         if part := self.source.sheet or self.source.table:
             return part
-        path = self.files[0].path
-        return path.parent.name if all(map(names.PART.is_all_of, names.words(_stem(path)))) else _stem(path)
+        return _name(self.files[0].path)
 
     @property
     def paths(self) -> list[Path]:
@@ -75,17 +79,38 @@ class Sample:
         """A few rows may have been delivered twice."""
         return bool(self.levels[column] >= (1 - 0.02 * self.share) * len(self.text))
 
+    def is_binary(self, column: str) -> bool:
+        return column in self.numbers and set(self.numbers[column].dropna().unique()) == {0, 1}
+
+    def holds(self, column: str, labels: list[str]) -> pd.Series:
+        return self.text[column].isin([label.lower() for label in labels])
+
     def labels(self, column: str) -> list[str]:
         """Commonest first, in one spelling each."""
-        groups = self.spelt[column].groupby(self.text[column]).agg(["min", "size"])
-        return list(groups.sort_values("size", ascending=False, kind="stable")["min"])
+        sizes = self.spelt[column].value_counts().sort_index()
+        groups = sizes.reset_index(name="size").set_axis(["label", "size"], axis=1).groupby(sizes.index.str.lower())
+        return list(
+            groups.agg({"label": "min", "size": "sum"}).sort_values("size", ascending=False, kind="stable").label
+        )
+
+    def only(self, column: str, labels: list[str]) -> Sample:
+        """The rows with these labels, drawn afresh so that a small campaign in a large log has enough."""
+        rows = Sample(self.con, self.files, self.source, self.settings, kept=self.kept | {column: labels})
+        rows.draw(self.holds(column, labels).sum() / self.share)
+        return rows
+
+    def draw(self, size: float) -> None:
+        """Reads a random sample of its `size` rows."""
+        self.share = min(1, min(MAX_ROWS, MAX_CELLS / len(self.columns)) / max(size, 1))
+        drawn = f"using sample {100 * self.share:.8f}% (bernoulli, 0)" if self.share < 1 else ""
+        self.read([drawn] * len(self.files))
 
     def rows_of(self, column: str, ids: pd.Series) -> Sample:
         """The rows of these people. Two random samples of large files would have few in common."""
         if self.share == 1:
             return self
         self.con.register("wanted_ids", pd.DataFrame({"id": ids.dropna().unique()}))
-        rows = Sample(self.con, self.files, self.source, self.settings)
+        rows = Sample(self.con, self.files, self.source, self.settings, kept=self.kept)
 
         def of_wanted(file: SourceFile) -> str:
             return f"where {casts.folded_label(file.column(column, 'id'), self.source)} in (from wanted_ids)"
@@ -96,9 +121,12 @@ class Sample:
     def read(self, clauses: Sequence[str]) -> None:
         """`clauses` choose the rows of each file."""
         fields = {f"v{number}": Field(name, "a part", casts.label) for number, name in enumerate(self.columns)}
-        opened = OpenSource(self.con, Path(), "file", self.source, fields)
+        opened = OpenSource(self.con, Path(), "file", self.source, {})
+        opened.fields = fields
+        filtered = self.source.model_copy(update={"where": self.kept})
         opened.files = [
-            replace(file, scan=f"(from {file.scan} {clause})") for file, clause in zip(self.files, clauses, strict=True)
+            replace(file, scan=f"(from (from {file.scan} where {is_kept(file, filtered)}) {clause})")
+            for file, clause in zip(self.files, clauses, strict=True)
         ]
         self.con.execute("drop table if exists sample")
         opened.load("sample", may_be_empty=True)
@@ -145,9 +173,9 @@ class Sample:
 
 def read_samples(con: Connection, paths: Sequence[Path]) -> Iterator[Sample]:
     groups: dict[object, tuple[Source, list[SourceFile]]] = {}
-    rows = {}
+    rows, depth = {}, len(Path(os.path.commonpath(paths)).parts)
     for part in (part for path in paths for part in _parts(con, path)):
-        file, source, count = _open(con, part)
+        file, source, count = _open(con, part, depth)
         rows[file] = count
         groups.setdefault(_kind(file, source), (source, []))[1].append(file)
     # With one thread, the same files give the same sample.
@@ -157,10 +185,7 @@ def read_samples(con: Connection, paths: Sequence[Path]) -> Iterator[Sample]:
         if source.encoding != "utf-8":
             settings["encoding"] = guess(source.encoding, "the file is not UTF-8")
         sample = Sample(con, files, source, settings)
-        size = sum(rows[file] for file in files)
-        sample.share = min(1, min(MAX_ROWS, MAX_CELLS / len(sample.columns)) / max(size, 1))
-        drawn = f"using sample {100 * sample.share:.8f}% (bernoulli, 0)" if sample.share < 1 else ""
-        sample.read([drawn] * len(files))
+        sample.draw(sum(rows[file] for file in files))
         _require_header(sample)
         yield sample
 
@@ -192,7 +217,7 @@ def _kind(file: SourceFile, source: Source) -> object:
     """What the parts of one source have in common."""
     if source.table:
         return file.path
-    stem = _stem(file.path)
+    stem = _name(file.path)
     untimed = [column.name for column in file.columns.values() if column.name not in names.TIME]
     has_arm = any(words.among(untimed) for words in (names.ARM, names.MESSAGE, names.GROUP))
     # Orders and refunds, or sends, a holdout and opt-outs, may well have the same columns.
@@ -203,6 +228,9 @@ def _kind(file: SourceFile, source: Source) -> object:
 def path_setting(sample: Sample, home: Path) -> Setting:
     """A path from `home`, or a pattern that matches these parts and no other file."""
     parts = sorted(os.path.relpath(path, home) for path in sample.paths)
+    folder = next(each for each in sample.paths[0].parents if not _is_partition(each))
+    if _is_partition(sample.paths[0].parent) and files_in(folder) == sorted(sample.paths):
+        return Setting(os.path.relpath(folder, home))
     if len(parts) == 1:
         return Setting(parts[0])
     start = _common_start(parts)
@@ -213,14 +241,36 @@ def path_setting(sample: Sample, home: Path) -> Setting:
     for before, middle, after in (
         (stem, "*", ending),
         (stem, "*/*", ending),
+        (start[: start.rfind("/") + 1], "**/*", Path(parts[0]).suffix),
         (start, "*", end),
         (start, f"[{initials}]*", end),
         (start, f"[{initials}]", end),
     ):
         pattern = glob.escape(before) + middle + glob.escape(after)
-        if sorted(glob.glob(pattern, root_dir=home)) == parts:  # noqa: PTH207
+        if _matches(pattern, home) == parts:
             return Setting(pattern)
     return fill_in("no pattern matches only {}. Move them to a folder, and write folder/*", parts)
+
+
+def _matches(pattern: str, home: Path) -> list[str]:
+    return sorted(glob.glob(pattern, root_dir=home, recursive=True))  # noqa: PTH207
+
+
+def _is_partition(folder: Path) -> bool:
+    """As Hive names them: variant=control."""
+    return "=" in folder.name
+
+
+def _name(path: Path) -> str:
+    """The file's, or that of the nearest folder that is named by more than a date, a number or a partition."""
+    if not _is_partition(path.parent) and not _is_numbered(_stem(path)):
+        return _stem(path)
+    named = (folder.name for folder in path.parents if not _is_partition(folder) and not _is_numbered(folder.name))
+    return next(named, _stem(path))
+
+
+def _is_numbered(name: str) -> bool:
+    return name.startswith("part-") or all(map(names.PART.is_all_of, names.words(name)))
 
 
 def _common_start(texts: list[str]) -> str:
@@ -231,13 +281,16 @@ def _stem(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
-def _open(con: Connection, part: Source) -> tuple[SourceFile, Source, int]:
-    """The file, `part` with the first encoding that reads it, and its number of rows."""
+def _open(con: Connection, part: Source, depth: int) -> tuple[SourceFile, Source, int]:
+    """The file, `part` with the first encoding that reads it, and its number of rows.
+
+    Partition folders below the first `depth` are columns.
+    """
     path, refusals = Path(part.path), []
     for encoding in ENCODINGS:
         source = part.model_copy(update={"encoding": encoding})
         try:
-            file = open_file(con, path, source, [])
+            file = open_file(con, Located(path, path, partitions=partitions_of(path, depth)), source, [])
             with explained(path):
                 return file, source, file.count_rows(con)
         except InputError as refusal:

@@ -25,11 +25,11 @@ def init(tmp_path, monkeypatch):
     """Writes the tables, and returns the campaign file made from them."""
     monkeypatch.chdir(tmp_path)
 
-    def run(tables, **csv_options):
+    def run(tables, *options, **csv_options):
         for name, table in tables.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             table.to_csv(name, index=False, **csv_options)
-        assert main(["init", *tables]) == 0
+        assert main(["init", *tables, *options]) == 0
         return tmp_path / "campaign.yml"
 
     return run
