@@ -175,6 +175,17 @@ class Campaign(Section):
             raise ValueError("'randomised: false' works with the learner one_model only. Remove model.learner.")
         return self
 
+    @model_validator(mode="after")
+    def _lists_can_test_new_messages(self) -> Self:
+        if self.policy.new_messages and (self.outcome.is_logged or self.outcome.election or not self.sources.exposures):
+            raise ValueError(
+                "policy.new_messages learns from the lists that were sent, which takes sources.exposures and an "
+                "outcome of events or a survey. Draw the test with `liftline assign` instead."
+            )
+        if self.policy.new_messages and not self.sources.assignments.arm:
+            raise ValueError("policy.new_messages needs sources.exposures.arm, to tell the messages apart in the log.")
+        return self
+
     @property
     def on_spark(self) -> bool:
         return self.engine == "spark"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from liftline.pipelines.config.section import ONE_OR_MANY, Section, or_just
+from liftline.pipelines.config.section import ONE_OR_MANY, Names, Section, or_just
 
 # What can be measured of a person's orders, by the key of sources.events that names the column. A count needs none.
 ORDER_MEASURES = {"orders": None, "order_amount": "amount", "order_paid": "paid", "order_discount": "discount"}
@@ -54,6 +54,9 @@ class Policy(Section):
         default=None, gt=0, description="What one outcome is worth, in the currency of 'costs'."
     )
     costs: dict[str, Annotated[Cost, or_just("contact")]] = Field(default={}, description="Each message's cost.")
+    new_messages: Names = Field(
+        default=[], description="Messages that are not in the logs yet. The next lists test them."
+    )
     outcome_net_of: Annotated[list[OrderCost], ONE_OR_MANY] | None = Field(
         default=None, description="The costs that an amount outcome already has taken off: per_order, discount."
     )

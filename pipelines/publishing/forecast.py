@@ -10,16 +10,17 @@ from liftline.models.evaluation.forecast import ByShare
 
 
 def expected_total(evaluation: dict[str, Any], people: dict[str, int], measure: str) -> Interval | None:
-    """`people` counts the eligible by their `reason`. Ranges are added end to end, which errs on the wide side."""
+    """`people` counts the eligible by their `reason`. Ranges are added end to end, which errs on the wide side.
+
+    Tests of new messages are left out, since what they bring is what they are to find out.
+    """
     if not evaluation.get("per_contact"):
         return None
     per_contact = {reason: Interval(**measures[measure]) for reason, measures in evaluation["per_contact"].items()}
     if evaluation["by_share"]:
         # Exploring took some of the model's choices, as it did of everybody.
-        chosen, unexplored = (
-            people.get("model", 0) + people.get("holdout", 0),
-            sum(people.values()) - people.get("explore", 0),
-        )
+        chosen = people.get("model", 0) + people.get("holdout", 0)
+        unexplored = sum(people.values()) - people.get("explore", 0) - people.get("test", 0)
         by_share = ByShare(**evaluation["by_share"])
         per_contact["model"] = by_share.per_contact(measure, per_contact["model"], chosen / max(unexplored, 1))
     contacts = [people.get(reason, 0) for reason in per_contact]

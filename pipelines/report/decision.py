@@ -2,6 +2,7 @@
 
 from liftline.models.core.estimate import Interval
 from liftline.pipelines.core.wording import listing
+from liftline.pipelines.report.new_messages import new_message_lines
 from liftline.pipelines.report.outcome import outcome_noun
 from liftline.pipelines.report.wording import wording_of
 from liftline.pipelines.store.record import ONLY_MESSAGE, RunRecord
@@ -30,14 +31,15 @@ def headline(record: RunRecord) -> str:
 
 def decision(record: RunRecord) -> list[str]:
     """Who to contact, what that should bring and how sure it is. Or why nobody, and what to do next."""
+    tests = new_message_lines(record)
     if record.status == "held":
-        return [_why_held(record), record.reason, NEXT_STEPS["held"]]
+        return [_why_held(record), record.reason, *tests, NEXT_STEPS["held"]]
     if record.status in NEXT_STEPS:
         return [record.reason, NEXT_STEPS[record.status]]
     if not record.expected_outcomes:
-        return [record.reason]
+        return [record.reason, *tests]
     the_list = [_who(record), _expectation(record, record.expected_outcomes), wording_of(record).certainty()]
-    return [record.reason, *the_list] if record.status in NOT_OUT else [*the_list, record.reason]
+    return [record.reason, *the_list, *tests] if record.status in NOT_OUT else [*the_list, record.reason, *tests]
 
 
 def _why_held(record: RunRecord) -> str:
@@ -81,7 +83,8 @@ def _expectation(record: RunRecord, outcomes: Interval) -> str:
     )
     if profit := record.expected_profit:
         words += f", and a profit of about {rough(profit.estimate)} ({rough_range(profit)})"
-        words += f" after spending {record.spend:,.0f}" if record.spend else ""
+        spend = (record.spend or 0) - sum(test.spend for test in record.new_messages.values())
+        words += f" after spending {spend:,.0f}" if round(spend, 6) else ""
     return f"{words}, against sending {wording_of(record).baseline()}."
 
 

@@ -21,13 +21,15 @@ from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.dataset import Dataset, read_catalog, read_dataset, read_features, read_names
 from liftline.pipelines.store.evidence import GateRows, save_evidence
 from liftline.pipelines.store.memory import most_feature_rows
+from liftline.pipelines.store.message_test import MessageTest
 from liftline.pipelines.store.record import OutcomePart
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.policy import policy_of
-from liftline.pipelines.training.claims import find_precedents
+from liftline.pipelines.training.claims import Precedents, find_precedents, messages_in_use
 from liftline.pipelines.training.fading import since
 from liftline.pipelines.training.incumbent import Judged, choose_model, find_incumbent, retrained_model
 from liftline.pipelines.training.learning import fold_models
+from liftline.pipelines.training.new_messages import plan_tests
 from liftline.pipelines.training.outcome_parts import effects_by_part
 from liftline.pipelines.training.rules import describe_rules
 
@@ -50,19 +52,26 @@ class EvaluateResult(StepResult):
     gain: Interval
     chance_by_luck: float
     alternatives: dict[str, Interval]
+    withheld_messages: list[str]
 
 
-def evaluate(run: Run, engine: Engine) -> EvaluateResult:
+@dataclass(frozen=True, kw_only=True)
+class TestsPlanned(StepResult):
+    new_messages: dict[str, MessageTest]
+
+
+def evaluate(run: Run, engine: Engine) -> list[StepResult]:
     data, audience = read_dataset(run.folder, run.record.arms), count_eligible(run, engine)
     adjustment = None if run.record.randomised else _cross_fitted_outcomes(run, data)
     evidence = evidence_for_audience(run, data, adjustment, since(data, run.record.effect_moved_in))
+    precedents = find_precedents(run.folder, run.campaign, run.record.arms)
     try:
-        judged = _judge_models(run, evidence, audience["eligible"])
+        judged, withheld = _judge_models(run, precedents, evidence, audience["eligible"])
     except NothingToCompare:
         error = ValidationFailed(TOO_SMALL)
         error.found = StepResult(counts=audience)
         raise error from None
-    run.folder.write_details("evaluation", _details(run, evidence, judged, audience["eligible"]))
+    run.folder.write_details("evaluation", details := _details(run, evidence, judged, audience["eligible"]))
     predictions = {"predicted": judged.model.predicted}
     if judged.model.orders is not None:
         predictions["orders"] = judged.model.orders
@@ -70,7 +79,7 @@ def evaluate(run: Run, engine: Engine) -> EvaluateResult:
     save_evidence(run.dir, gate_rows, read_names(run.folder, evidence.data.rows, "person_id"))
 
     verdict, (qini_normalised, auuc_normalised) = judged.verdict, _normalised_areas(run, judged)
-    return EvaluateResult(
+    found = EvaluateResult(
         effects=average_effects(data.trial, adjustment),
         outcomes=effects_by_part(run.folder, data, run.campaign.outcome.parts),
         learner=judged.model.learner,
@@ -87,7 +96,11 @@ def evaluate(run: Run, engine: Engine) -> EvaluateResult:
         alternatives={name: _total(gain, audience["eligible"]) for name, gain in verdict.alternatives.items()},
         counts=audience | evidence.counts | Counts(rows_held_out=int(judged.model.rows.sum())),
         notes=evidence.notes,
+        withheld_messages=withheld,
     )
+    effect_of_list = 0 if verdict.rule == "hold" else details["per_contact"]["model"]["outcomes"]["estimate"]
+    tests = plan_tests(found.added_to(run.record), evidence.data.trial, effect_of_list, precedents.message_tests)
+    return [found, TestsPlanned(new_messages=tests)]
 
 
 def _cross_fitted_outcomes(run: Run, data: Dataset) -> np.ndarray:
@@ -96,19 +109,28 @@ def _cross_fitted_outcomes(run: Run, data: Dataset) -> np.ndarray:
     return fold_models(run.folder, run.campaign.name).predict_outcomes(read_names(run.folder, data.rows), features)
 
 
-def _judge_models(run: Run, evidence: EvidenceRows, eligible: int) -> Judged:
-    """The gate's verdict on the model that is to make the list."""
+def _judge_models(run: Run, precedents: Precedents, evidence: EvidenceRows, eligible: int) -> tuple[Judged, list[str]]:
+    """The gate's verdict on the model that is to make the list, and the messages that it may not choose."""
     data, adjustment = evidence.data, evidence.adjustment
     record, held_out = run.record, evidence.recent & data.rows["held_out"].to_numpy()
-    precedents = find_precedents(run.folder, run.campaign, record.arms)
     retrained, incumbent = retrained_model(run.folder, data, held_out, str(record.learner), record.order_measures), None
     # A table's own people must be scored by models that did not see them, and the incumbent may have.
     if precedents.in_use and not run.campaign.sources.scores_own_rows:
         incumbent = find_incumbent(run.folder, data, held_out, precedents.in_use, record.order_measures)
-    # After the effect moved, the training rows chose which waves count, and so cannot also be evidence.
-    gate = Gate(data.trial, policy_of(record), eligible, adjustment, held_out_only=bool(record.effect_moved_in))
-    # At an error rate of 0 nothing is proven.
-    return choose_model(gate, 0 if evidence.shortfall else precedents.error_rate, data, retrained, incumbent)
+
+    def judged_without(withheld: list[str]) -> Judged:
+        terms = record.changed(withheld_messages=withheld)
+        # After the effect moved, the training rows chose which waves count, and so cannot also be evidence.
+        gate = Gate(data.trial, policy_of(terms), eligible, adjustment, held_out_only=bool(record.effect_moved_in))
+        # At an error rate of 0 nothing is proven.
+        error_rate = 0 if evidence.shortfall else precedents.error_rate(messages_in_use(terms))
+        return choose_model(gate, error_rate, data, retrained, incumbent)
+
+    judged, newcomers = judged_without([]), precedents.newcomers(record)
+    # A message with little evidence widens the list's range, and that alone must not stop a list that was proven.
+    if judged.verdict.rule == "hold" and newcomers and (proven := judged_without(newcomers)).verdict.rule != "hold":
+        return proven, newcomers
+    return judged, []
 
 
 def _details(run: Run, evidence: EvidenceRows, judged: Judged, eligible: int) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import pairwise
+from statistics import median_low
 
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.ingest.row_numbers import refuse_if_renumbered
@@ -15,41 +17,47 @@ from liftline.pipelines.steps.result import StepResult, with_result
 from liftline.pipelines.steps.writing import write_list
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.history import list_runs
+from liftline.pipelines.store.ledger import earlier_entries
 from liftline.pipelines.store.memory import release_memory
+from liftline.pipelines.store.message_test import MessageTest
 from liftline.pipelines.store.record import OptOutReading, Rule, RunRecord
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.assignments import draw_assignments
 from liftline.pipelines.targeting.eligibility import count_screened, review_sends
+from liftline.pipelines.targeting.new_messages import rule_of_list, with_this_list
 from liftline.pipelines.targeting.opt_outs import review_suppressed_count
 from liftline.pipelines.targeting.policy import list_terms
 
 NOBODY = "But nobody in the audience is eligible, affordable and expected to gain."
-TEST = "As policy.test_if_held asks, this list is a randomised test and not a model's choice."
+TEST = "As {} asks, this list is a randomised test and not a model's choice."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Drawn(StepResult):
     rule: Rule | None
+    new_messages: dict[str, MessageTest]
     valid_until: datetime
     opt_outs: OptOutReading | None
 
 
 def publish(run: Run, engine: Engine) -> list[StepResult]:
-    rule, verdict = run.record.rule, run.folder.details("evaluation")["verdict"]
-    if rule == "hold" and run.record.policy.test_if_held:
-        rule, verdict = "test", f"{verdict} {TEST}"
+    rule, verdict = rule_of_list(run.record), run.folder.details("evaluation")["verdict"]
+    if rule == "test":
+        setting = "policy.test_if_held" if run.record.policy.test_if_held else "policy.new_messages"
+        verdict = f"{verdict} {TEST.format(setting)}"
     if rule == "hold":
         return [Ending(status="held", reason=verdict)]
     refuse_if_renumbered(run.campaign, run.home, run.record.inputs)
 
     with ExitStack() as stack:
-        screening, counts, staged = _draw(run, engine, rule, stack)
+        screening, counts, staged, new_messages = _draw(run, engine, rule, stack)
         if not staged:
             return [Ending(status="held", reason=f"{verdict} {NOBODY}", counts=counts)]
         release_memory()
         live = stack.enter_context(locked_latest(run.out))
         drawn = Drawn(
             rule=rule,
+            new_messages=new_messages,
             valid_until=expiry_of(run),
             opt_outs=screening.opt_outs.reading,
             doubts=_doubts(run, live, screening, counts),
@@ -60,7 +68,9 @@ def publish(run: Run, engine: Engine) -> list[StepResult]:
         return [drawn, written, release(run, engine, live, Ending(status=status, reason=f"{why} {verdict}".strip()))]
 
 
-def _draw(run: Run, engine: Engine, rule: Rule | None, stack: ExitStack) -> tuple[Screening, Counts, Staged | None]:
+def _draw(
+    run: Run, engine: Engine, rule: Rule | None, stack: ExitStack
+) -> tuple[Screening, Counts, Staged | None, dict[str, MessageTest]]:
     """The screening and the staged list last until `stack` closes. There is no list if nobody is picked."""
     audience, screening = screen_audience(stack.enter_context(engine.connect()), run, engine)
     counts = count_screened(audience)
@@ -68,12 +78,21 @@ def _draw(run: Run, engine: Engine, rule: Rule | None, stack: ExitStack) -> tupl
     scores = engine.distribute([partition.work / "scores.parquet" for partition in run.folder.partitions("audience")])
     assignments = draw_assignments(terms, scores, audience)
     if not assignments:
-        return screening, counts, None
+        return screening, counts, None, {}
+    new_messages = with_this_list(run.record, assignments, _time_between_lists(run))
     staging = stage(engine, run.dir, assignments, audience, run.record.control, run.record.by_household)
     staged = stack.enter_context(staging)
     # Only where everybody is to get a message are some of the eligible left out of the draw.
     counts["beyond_the_limits"] = counts["eligible"] - sum(staged.reasons.values())
-    return screening, counts, staged
+    return screening, counts, staged, new_messages
+
+
+def _time_between_lists(run: Run) -> timedelta:
+    """As it has mostly been of late. Before the second list, each is taken to follow when the last expires."""
+    assert run.record.as_of
+    times = sorted({run.record.as_of, *(entry.as_of for entry in earlier_entries(run.folder)[-5:])})
+    gaps = [later - earlier for earlier, later in pairwise(times)]
+    return median_low(gaps) if gaps else timedelta(days=run.campaign.publish.valid_days)
 
 
 def _doubts(run: Run, live: RunRecord | None, screening: Screening, counts: Counts) -> list[str]:

@@ -26,6 +26,7 @@ from liftline.pipelines.store.counts import as_counts
 from liftline.pipelines.store.dataset import read_catalog, read_names, write_frame
 from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.memory import most_feature_rows
+from liftline.pipelines.store.message_test import MessageTest
 from liftline.pipelines.store.record import Account, RunRecord, Wave
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.policy import policy_of
@@ -44,6 +45,7 @@ from liftline.pipelines.validation.blocks import (
 from liftline.pipelines.validation.contract import check_contract, check_marts, summarise_outcomes
 from liftline.pipelines.validation.design import excluded_waves, read_design, refuse_unplanned_arms
 from liftline.pipelines.validation.leaks import check_leaks
+from liftline.pipelines.validation.list_arms import Sends, arms_of_lists
 from liftline.pipelines.validation.rows import read_rows, with_features
 from liftline.pipelines.validation.wave_column import doubt_wave_column
 from liftline.pipelines.validation.waves import RandomisationTests, judge_waves
@@ -63,6 +65,7 @@ class Validation(StepResult):
     outcome_size: float = 1
     arms: list[str] = field(default_factory=list)
     arms_left_out: dict[str, str] = field(default_factory=dict)
+    new_messages: dict[str, MessageTest] = field(default_factory=dict)
     accounts: list[Account] = field(default_factory=list)
     checks: list[CheckVerdict] = field(default_factory=list)
 
@@ -102,7 +105,7 @@ def validate(run: Run, engine: Engine) -> Validation:
         _check_features_and_waves(run, progress, partitions.zip(rows), design)
 
         known = rows.map(lambda part: part[part["outcome"].notna()])
-        valid = _keep_used_waves_and_arms(run, progress, known, cells)
+        valid = _keep_used_waves_and_arms(run, progress, _keep_sent_messages(run, progress, rows, known), cells)
         if not run.record.randomised:
             valid = with_a_comparison(_keep_overlapping(run, engine, progress, valid), cells)
         progress.add(accounts=_accounts(run.record, progress.found, known))
@@ -128,8 +131,11 @@ def _reporting(folder: RunFolder) -> Iterator[_Progress]:
 def _check_data(
     run: Run, engine: Engine, progress: _Progress, rows: Rows, design: Design, last_exposure: pd.Timestamp
 ) -> None:
-    failures = check_marts(engine, progress.validator, run.folder, rows, list(design.split or {}))
-    refuse_unplanned_arms(design)
+    of_lists = arms_of_lists(run.record, progress.found.waves)
+    failures = check_marts(
+        engine, progress.validator, run.folder, rows, [*design.split, *of_lists] if design.split else []
+    )
+    refuse_unplanned_arms(design, of_lists)
     _stop_on(failures)
 
     outcomes = summarise_outcomes(rows)
@@ -165,11 +171,25 @@ def _check_features_and_waves(
         raise ValidationFailed(judged.refusal)
 
 
+def _keep_sent_messages(run: Run, progress: _Progress, rows: Rows, known: Rows) -> Rows:
+    """Also counts how many people each new message has reached."""
+    record, waves = run.record, progress.found.waves
+    if not (record.sent_lists or record.policy.new_messages):
+        return known
+    excluded = excluded_waves(run.campaign.experiment.exclude_waves, [wave.wave for wave in waves], True)
+    sends, closes_after = Sends.count(rows, waves, excluded, record.unsent_arm), run.campaign.outcome.closes_after
+    tests = {name: sends.progress(name, closes_after) for name in record.policy.new_messages}
+    progress.add(new_messages=tests, notes=progress.found.notes + sends.notes())
+    return sends.without_unsent(known)
+
+
 def _keep_used_waves_and_arms(run: Run, progress: _Progress, rows: Rows, cells: Cells) -> Rows:
     used = [wave.wave for wave in progress.found.waves if wave.used]
     rows = rows.map(lambda part: part[part["wave"].isin(used)])
     choice = choose_arms(progress.validator, rows, str(run.record.control), progress.found.binary_outcome)
-    progress.add(arms=choice.arms, arms_left_out=choice.left_out)
+    # A new message needs no advice on its size: its test goes on until it can be judged.
+    left_out = {arm: why for arm, why in choice.left_out.items() if arm not in progress.found.new_messages}
+    progress.add(arms=choice.arms, arms_left_out=left_out)
     progress.count(rows_with_no_comparison=choice.rows_with_no_comparison)
     _stop_on(choice.failures)
     return with_a_comparison(rows.map(lambda part: part[part["arm"].isin(choice.arms)]), cells)

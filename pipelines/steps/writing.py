@@ -11,6 +11,7 @@ from liftline.pipelines.publishing.staging import Staged
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.ledger import lists_in_the_crm
 from liftline.pipelines.store.run import Run
+from liftline.pipelines.targeting.new_messages import as_listed
 from liftline.pipelines.targeting.policy import policy_of
 
 
@@ -27,7 +28,7 @@ class Written(StepResult):
 
 def write_list(run: Run, engine: Engine, staged: Staged, opt_outs: str | None) -> Written:
     """Call with the publishing lock held. `opt_outs` is a subquery for those in force."""
-    record = run.record
+    record, listed = run.record, as_listed(run.record)
     assert record.wave and record.as_of and record.valid_until
     delivery = Delivery(
         campaign=run.campaign,
@@ -35,8 +36,8 @@ def write_list(run: Run, engine: Engine, staged: Staged, opt_outs: str | None) -
         wave=record.wave,
         as_of=record.as_of,
         valid_until=record.valid_until,
-        messages=record.messages,
-        limits=policy_of(record).limits,
+        messages=listed.messages,
+        limits=policy_of(listed).limits,
         earlier=lists_in_the_crm(run.out, run.campaign, record),
         opt_outs=opt_outs,
     )

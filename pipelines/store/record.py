@@ -14,6 +14,7 @@ from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.damage import reading_stored
+from liftline.pipelines.store.message_test import MessageTest
 
 SCHEMA_VERSION = 3
 # The arm of a log that lists sends and names no message.
@@ -126,6 +127,12 @@ class RunRecord(BaseModel, frozen=True):
     arms: list[str] = []
     """Control, then the arms with enough outcomes to be judged."""
     arms_left_out: dict[str, str] = {}
+    new_messages: dict[str, MessageTest] = {}
+    """The test of each of policy.new_messages."""
+    withheld_messages: list[str] = []
+    """New messages that the model may not choose this time, because its list passed the gate only without them."""
+    budget_for_tests: float | None = None
+    """The part of the budget that a programme set aside for those tests."""
     outcome: Outcome | None = None
     binary_outcome: bool = True
     outcome_size: float = 1

@@ -12,13 +12,13 @@ from liftline.models.core.sampling import uniform_draw
 from liftline.models.core.trial import CONTROL
 from liftline.models.metrics.effects import uplift_of
 from liftline.models.targeting.apportioning import Units, all_units
-from liftline.models.targeting.list_design import Assignment, Design, design_test
+from liftline.models.targeting.list_design import Assignment, Design, Tests, design_test
 from liftline.models.targeting.options import NO_CONTACT, TARGETS, pick
 from liftline.pipelines.core.frames import load_frame
 from liftline.pipelines.store.scores import expected_orders, order_columns
 from liftline.pipelines.targeting.policy import ListTerms
 
-REASONS = ("explore", "model", "holdout", "not targeted")
+REASONS = ("explore", "model", "holdout", "not targeted", "test")
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Strata:
     planned: np.ndarray
     chances: np.ndarray
     """Strata by arms, control first."""
+    is_tested: np.ndarray
+    """For each message, whether those who get it at random are its test."""
 
     @property
     def label(self) -> np.ndarray:
@@ -64,14 +66,15 @@ def draw_assignments(
     if not (eligible := audience.sum(lambda rows: int(rows["eligible"].sum()))):
         return None
     candidates = scores.zip(audience).map(lambda part: _read_candidates(terms, *part), keep=True)
-    if not (designed := _design(terms, candidates)):
+    tests = terms.tests(eligible)
+    if not (designed := _design(terms, candidates, tests)):
         return None
     covered, design = designed
     if not design.usage[TARGETS]:
         return None
     order = candidates.zip(covered).map(lambda part: part[0].uniforms(terms, "list")[part[1]], keep=True)
     mean_baseline = candidates.sum(lambda part: part.predicted[:, CONTROL].sum()) / eligible
-    strata = Strata(design.plan.planned, design.chances)
+    strata = Strata(design.plan.planned, design.chances, tests.rows > 0)
     drawn = candidates.zip(covered).zip(design.draw(order))
     return drawn.map(lambda part: _rows(terms, strata, mean_baseline, *_participants(terms, strata, *part[0], part[1])))
 
@@ -81,13 +84,16 @@ def _read_candidates(terms: ListTerms, file: Path, audience: pd.DataFrame) -> Ca
     uplift, baseline = (scores[name].to_numpy().reshape(len(audience), -1) for name in ("uplift", "baseline"))
     predicted = np.column_stack([baseline[:, 0], baseline + uplift])[audience["eligible"]]
     orders = expected_orders(scores, terms.order_measures, len(audience))[audience["eligible"]]
+    # A message that has no scores yet is taken to change nothing. Only its test draws people for it.
+    arms = np.r_[np.arange(terms.scored_arms), np.full(len(terms.arms) - terms.scored_arms, CONTROL)]
+    predicted, orders = predicted[:, arms], orders[:, arms]
     people = audience.loc[audience["eligible"], ["person_id", "unit"]]
     if terms.clustered:
         return Candidates(people, predicted, orders, *pd.factorize(people["unit"]))
     return Candidates(people, predicted, orders, np.arange(len(people)), pd.Index(people["unit"]))
 
 
-def _design(terms: ListTerms, candidates: Parts[Candidates]) -> tuple[Parts[np.ndarray], Design] | None:
+def _design(terms: ListTerms, candidates: Parts[Candidates], tests: Tests) -> tuple[Parts[np.ndarray], Design] | None:
     """Which units it covers, and the design."""
     policy, settings = terms.policy, terms.settings
     units = candidates.map(
@@ -95,12 +101,12 @@ def _design(terms: ListTerms, candidates: Parts[Candidates]) -> tuple[Parts[np.n
         keep=True,
     )
     if terms.rule == "test":
-        return all_units(units), design_test(units, policy.plannable, settings.test_if_held or 0)
+        return all_units(units), design_test(units, policy.plannable, settings.test_if_held or 0, tests)
 
     def uniforms(purpose: str) -> Parts[np.ndarray]:
         return candidates.map(lambda part: part.uniforms(terms, purpose), keep=True)
 
-    return policy.design(units, terms.arm_for_everyone, settings.holdout, settings.explore, uniforms)
+    return policy.design(units, terms.arm_for_everyone, settings.holdout, settings.explore, uniforms, tests)
 
 
 def _participants(
@@ -123,15 +129,16 @@ def _rows(
     intended = np.where(contacted, drawn.message, planned)
     explored = policy.is_explored(drawn.explored, drawn.message, planned)
     listed_as, net = _list_rows(terms, candidates)
+    reasons = [explored & strata.is_tested[drawn.message], explored, contacted, planned != NO_CONTACT]
     chances = strata.chances[drawn.stratum, -len(terms.arms) :]
     return candidates.people.assign(
         listed_as=listed_as,
         arm=labels_at(terms.arms, arm),
-        reason=labels_at(REASONS, np.select([explored, contacted, planned != NO_CONTACT], [0, 1, 2], 3)),
+        reason=labels_at(REASONS, np.select(reasons, [4, 0, 1, 2], 3)),
         gain=np.where(contacted & (listed_as == candidates.people["person_id"]), policy.gain(net, intended), np.nan),
         uplift=pick(policy.with_control(uplift_of(predicted)), intended),
         cost=pick(policy.cost(predicted.clip(0), candidates.unit, candidates.orders), drawn.message),
-        segment=policy.segments(predicted, terms.arms, mean_baseline, terms.binary_outcome),
+        segment=policy.segments(predicted[:, : terms.scored_arms], terms.arms, mean_baseline, terms.binary_outcome),
         stratum=strata.label[drawn.stratum],
         probability=chances[np.arange(len(arm)), arm],
         **{f"probability_{label}": chance for label, chance in zip(terms.arms, chances.T, strict=True)},

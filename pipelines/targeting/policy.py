@@ -1,9 +1,12 @@
 """The campaign's policy, as the arrays that the models take."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from liftline.models.targeting.list_design import Tests
 from liftline.models.targeting.no_contact import AgainstNoContact
 from liftline.models.targeting.order_costs import OrderCosts
 from liftline.models.targeting.policy import Policy
@@ -11,13 +14,15 @@ from liftline.models.targeting.versus import MessageAgainstMessage
 from liftline.pipelines.config.policy import Cost
 from liftline.pipelines.config.policy import Policy as PolicySettings
 from liftline.pipelines.store.record import RunRecord
+from liftline.pipelines.targeting.new_messages import as_listed, tests_of
 
 
 def policy_of(record: RunRecord) -> Policy:
     """The one place that chooses between the two policies."""
     settings, arms = record.policy, record.messages
     costs = [settings.costs.get(arm, Cost()) for arm in arms]
-    limits = [settings.budget, settings.max_targets, *map(settings.max_per_arm.get, arms)]
+    caps = settings.max_per_arm | dict.fromkeys(record.withheld_messages, 0)
+    limits = [settings.budget, settings.max_targets, *map(caps.get, arms)]
     kind = MessageAgainstMessage if record.control_is_message else AgainstNoContact
     return kind(
         value=record.sign * (settings.value or 1),
@@ -48,6 +53,10 @@ class ListTerms:
     policy: Policy
     settings: PolicySettings
     arms: list[str]
+    """Those that were scored, then any new messages that the model has no estimate of."""
+    scored_arms: int
+    tests: Callable[[int], Tests]
+    """Given the number of eligible people."""
     rule: str | None
     arm_for_everyone: int | None
     binary_outcome: bool
@@ -57,10 +66,13 @@ class ListTerms:
 
 
 def list_terms(record: RunRecord, clustered: bool) -> ListTerms:
+    listed = as_listed(record)
     return ListTerms(
-        policy=policy_of(record),
+        policy=policy_of(listed),
         settings=record.policy,
-        arms=record.arms,
+        arms=listed.arms,
+        scored_arms=len(record.arms),
+        tests=partial(tests_of, record),
         rule=record.rule,
         arm_for_everyone=record.arm_for_everyone,
         binary_outcome=record.binary_outcome,

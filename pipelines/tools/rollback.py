@@ -113,7 +113,7 @@ def _still_eligible(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _with_todays_limits(earlier: RunRecord, today: Policy) -> Policy:
     """The list's own checks then refuse one that no longer fits."""
-    spelling = {arm.lower(): arm for arm in earlier.arms}
+    spelling = {arm.lower(): arm for arm in (*earlier.arms, *earlier.new_messages)}
     caps = {spelling.get(arm.lower(), arm): cap for arm, cap in today.max_per_arm.items()}
     limits = {name: getattr(today, name) for name in ("budget", "max_targets", "frequency_cap")}
     return earlier.policy.model_copy(update=limits | {"max_per_arm": caps})

@@ -15,8 +15,9 @@ def read_design(campaign: Campaign, arms: list[str]) -> Design:
     return Design(arms, split, bool(source.probability), bool(campaign.experiment.cluster), bool(source.id))
 
 
-def refuse_unplanned_arms(design: Design) -> None:
-    if design.split and (unplanned := [arm for arm in design.arms if arm not in design.split]):
+def refuse_unplanned_arms(design: Design, of_lists: list[str]) -> None:
+    """A list has shares of its own, so the arms that only lists have need none."""
+    if design.split and (unplanned := [arm for arm in design.arms if arm not in (*design.split, *of_lists)]):
         raise InputError(f"experiment.split has no share for {listing(unplanned)}. Give every arm its share.")
 
 

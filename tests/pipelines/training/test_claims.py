@@ -37,7 +37,7 @@ def precedents(out, campaign, arms=ARMS, entries=({},)):
     earlier = [stored.model_dump(mode="json") | {"fades": FADES} | changes for changes in entries]
     folder.write_details("ledger", {"earlier": earlier})
     found = find_precedents(folder, campaign, arms)
-    return found.error_rate, found.in_use is not None, found.fades
+    return found.error_rate(arms[1:]), found.in_use is not None, found.fades
 
 
 CARRIED_OVER, AFRESH = (LATER_LIST_ERROR, True, FADES), (FIRST_LIST_ERROR, False, {})
