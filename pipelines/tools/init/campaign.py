@@ -67,7 +67,7 @@ def _policy(messages: list[str]) -> Settings:
     return {
         "value": Setting("40", "the worth of one outcome"),
         "costs": Setting({message: Setting("1.5") for message in messages or ["message"]}, "of each contact"),
-        "audience": Setting("age >= 18", "who may be listed, as SQL over features and people's columns"),
+        "audience": Setting("age >= 18", "an example of who may be listed, in SQL over features and people's columns"),
     }
 
 

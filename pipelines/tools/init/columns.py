@@ -118,6 +118,8 @@ def matching_id(sample: Sample, known: list[tuple[Sample, str]]) -> Setting | No
 def time_of(sample: Sample, preferred: names.Words = names.TIME) -> Setting:
     dated = [column for column in sample.times if column not in names.UNRELATED_TIME]
     likely = preferred.among(dated) or [column for column in dated if sample.is_filled(column)] or dated
+    # An order is created before it is paid, and may never be.
+    likely.sort(key=lambda column: not sample.is_filled(column))
     if len(likely) == 1:
         return guess(likely[0], "holds times")
     if likely and preferred.among(likely):

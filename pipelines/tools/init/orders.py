@@ -14,7 +14,8 @@ def with_orders_query(sample: Sample, settings: Settings) -> Settings:
         return settings
     order = _order_column(sample, person, str(time))
     net = _net_amount(sample, order, value) if value else None
-    conditions = _kept_statuses(sample, order, value)
+    flags = [f"case when {sign} then 1 else 0 end" for sign in _signs_of_a_void_order(sample, value)]
+    conditions = [f"max({flag}) = 0" if order else f"{flag} = 0" for flag in flags]
     if net and (_refund_column(sample) or (sample.numbers[str(value)] < 0).any()):
         conditions.append(f"{net} > 0")
     if not order and not conditions:
@@ -85,14 +86,13 @@ def _over_order(sample: Sample, order: str | None, column: str, amount: str) -> 
     return f"{'max' if is_the_orders else 'sum'}({amount})"
 
 
-def _kept_statuses(sample: Sample, order: str | None, value: str | None) -> list[str]:
-    conditions = []
+def _signs_of_a_void_order(sample: Sample, value: str | None) -> list[str]:
+    """As SQL on a row: a status such as cancelled, or a time at which it was cancelled."""
+    signs = [f"{_of_source(column)} is not null" for column in names.CANCELLED.among(sample.times)]
     for column in names.STATUS.among(sample.columns):
         labels = sample.labels(column) if sample.levels[column] <= MAX_CATEGORY_LEVELS else []
         # Where refunds have amounts, those say what is left of an order.
         labels = [label for label in labels if not (_refund_column(sample) and value and label in names.REFUND)]
-        if void := [label.lower() for label in labels if names.VOID.is_all_of(label)]:
-            status = f"lower({_of_source(column)})"
-            is_void = f"case when {status} in ({', '.join(map(literal, sorted(void)))}) then 1 else 0 end"
-            conditions.append(f"max({is_void}) = 0" if order else f"{is_void} = 0")
-    return conditions
+        if void := sorted(label.lower() for label in labels if names.VOID.is_all_of(label)):
+            signs.append(f"lower({_of_source(column)}) in ({', '.join(map(literal, void))})")
+    return signs

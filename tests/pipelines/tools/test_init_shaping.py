@@ -95,6 +95,15 @@ def test_line_prices_add_up_and_cancelled_orders_are_left_out(init):
     assert found["unit_price"].value_counts().to_dict() == {5: SIZE, 7.5: 0.8 * SIZE}
 
 
+def test_an_order_dates_from_its_creation_and_one_with_a_time_of_cancelling_is_left_out(init):
+    _, sends, orders = shop()
+    placed = orders.pop("Placed")
+    times = {"Paid at": placed[::2], "Created at": placed, "Cancelled at": placed[::10]}
+    orders = orders.assign(**times)
+    found = queried(init({"sends.csv": sends, "orders.csv": orders}), orders)
+    assert found["Created at"].count() == len(found) == 1.8 * SIZE
+
+
 def test_a_refund_on_a_row_of_its_own_is_no_order(init):
     _, sends, orders = shop()
     rows = pd.concat([orders, orders[::4].assign(Total=-9.5, Placed=orders["Placed"][::4] + pd.Timedelta(days=2))])
