@@ -12,6 +12,13 @@ from liftline.pipelines.core.wording import choices
 from liftline.pipelines.errors import InputError
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "-", ".", "?")
+# What a spreadsheet shows for a formula that failed, in English, German, French, Spanish and Dutch.
+ERROR_WORDS = (
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#field!", "#error!"),
+    *("#blocked!", "#connect!", "#busy!", "#unknown!", "#python!", "#getting_data"),
+    *("#wert!", "#bezug!", "#zahl!", "#nv", "#valeur!", "#nom?", "#nombre!", "#nul!"),
+    *("#¡div/0!", "#¡valor!", "#¡ref!", "#¿nombre?", "#¡num!", "#n/d", "#deel/0!", "#waarde!", "#verw!", "#n/b"),
+)
 YES_WORDS, NO_WORDS = ("yes", "y", "true", "t"), ("no", "n", "false", "f")
 
 

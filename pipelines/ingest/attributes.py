@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from liftline.pipelines.config.campaign import Features
+from liftline.pipelines.config.reading import Source
 from liftline.pipelines.core.catalog import column_key
-from liftline.pipelines.core.database import literal
+from liftline.pipelines.core.database import first_row, literal
 from liftline.pipelines.core.personal import CONTACT_DETAIL, mentions_phone
 from liftline.pipelines.core.wording import choices
 from liftline.pipelines.errors import InputError
@@ -102,8 +103,13 @@ def _field(source: OpenSource, key: str, name: str, features: Features) -> Field
     stored = [file.column(column, setting) for file in source.files]
     may_be_other = names_a_date(name) or mentions_phone(name) or column_key(name) in _keys(features.categorical)
     if all(map(casts.is_numeric, stored)) and not may_be_other:
-        return Field(column, setting, casts.number, "double")
+        return Field(column, setting, _as_double, "double")
     return Field(column, setting, casts.text)
+
+
+def _as_double(column: Column, source: Source) -> str:
+    """An infinity stays, to be counted. `typed_value` makes it missing."""
+    return f"case when not isnan({column.sql}::double) then {column.sql}::double end"
 
 
 def with_kinds(attributes: list[Attribute], features: Features) -> list[Attribute]:
@@ -117,7 +123,26 @@ def with_kinds(attributes: list[Attribute], features: Features) -> list[Attribut
             _leave_out(attribute)
         else:
             kept.append(replace(attribute, kind="category"))
+    for source in dict.fromkeys(source for attribute in kept for source in attribute.sources):
+        _note_errors(source, [each for each in kept if source in each.sources and each.kind != "category"])
     return kept
+
+
+def _note_errors(source: OpenSource, attributes: list[Attribute]) -> None:
+    floats = {
+        column.name for file in source.files for column in file.columns.values() if column.type in casts.INEXACT_FROM
+    }
+    fields, profiles = source.fields, _profiles(source)
+    rows = {each: profiles[each.column].error_rows for each in attributes if each.column in profiles}
+    if stored := [each for each in attributes if each not in rows and fields[each.column].column in floats]:
+        counts = ", ".join(f"count(*) filter (not isfinite({each.column}))" for each in stored)
+        rows |= zip(stored, first_row(source.con, f"select {counts} from {source.table}"), strict=True)
+    source.notes += [
+        f"{source.files[0].path}: column '{each.name}' has an infinity or a spreadsheet's error in {count:,} rows, "
+        "which were read as missing."
+        for each, count in rows.items()
+        if count
+    ]
 
 
 def _leave_out(attribute: Attribute) -> None:
@@ -149,10 +174,11 @@ def typed_value(source: OpenSource, attribute: Attribute) -> str:
     found = _profiles(source).get(attribute.column)
     column = found.column if found else Column(attribute.name, attribute.column, "DOUBLE")
     if attribute.kind == "date":
-        return casts.days(column, source.source)
+        return casts.as_feature(casts.days)(column, source.source)
     if attribute.kind == "number":
-        is_plain = found and found.plain == found.values
-        return finite(f"try_cast({column.sql} as double)") if is_plain else casts.outcome(column, source.source)
+        if not found or found.plain == found.values:
+            return finite(f"try_cast({column.sql} as double)")
+        return casts.as_feature(casts.outcome)(column, source.source)
     label = casts.label(column, source.source)
     if found and found.contact_details and attribute.use == FEATURE:
         return f"case when regexp_matches({label}, {literal(CONTACT_DETAIL)}) then 'other' else {label} end"

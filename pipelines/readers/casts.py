@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from liftline.pipelines.config.reading import Source
-from liftline.pipelines.core.catalog import MISSING_WORDS, NO_WORDS, YES_WORDS
+from liftline.pipelines.core.catalog import ERROR_WORDS, MISSING_WORDS, NO_WORDS, YES_WORDS
 from liftline.pipelines.core.database import literal
 from liftline.pipelines.readers.columns import Column, is_numeric, is_time, trimmed
 from liftline.pipelines.readers.dates import finite_time, stored_time, try_counted, try_time
@@ -16,6 +16,9 @@ Cast = Callable[[Column, Source], str]
 # Marks an error raised by a cast, so that its sentence can be cut out of DuckDB's message.
 COMPLAINT = "liftline: "
 MISSING, YES, NO = (f"({', '.join(map(literal, words))})" for words in (MISSING_WORDS, YES_WORDS, NO_WORDS))
+ERRORS = f"({', '.join(map(literal, ERROR_WORDS))})"
+# As programs print it. A spreadsheet fills a cell that is too narrow with #, and LibreOffice numbers its errors.
+NO_NUMBER = literal(r"(?i)[-+]?(inf|infinity|∞|1\.#(inf|ind|qnan)0*)|#{3,}|err:\d{3}")
 DECIMAL_HINT = (
     "If it has a comma or a point, give the decimal mark as the source's 'decimal'. If it stands for a blank, list "
     "it in the source's 'missing'. Remove any unit."
@@ -73,12 +76,15 @@ def person_id(column: Column, source: Source) -> str:
     rounded = _complaint(column, value, "has lost digits by being stored as a number. Export the ids again, as text.")
     is_totals = f"strlen({value}) in (5, 6, 11) and lower({value}) in {TOTALS_WORDS}"
     totals = _complaint(column, value, "looks like a line of totals, not a person. Remove that line.")
-    return f"case when {is_rounded} then {rounded} when {is_totals} then {totals} else {value} end"
+    failed = _complaint(column, value, "is a spreadsheet's error, not an id. Correct its formula.")
+    return f"""case when {is_rounded} then {rounded} when {is_totals} then {totals}
+        when {is_error(value)} then {failed} else {value} end"""
 
 
 def label(column: Column, source: Source) -> str:
     """An accent may be stored with its letter (NFC) or after it, as macOS does."""
-    return f"nfc_normalize({label_of(text(column, source))})"
+    value = text(column, source)
+    return f"case when not {is_error(value)} then nfc_normalize({label_of(value)}) end"
 
 
 def folded_label(column: Column, source: Source) -> str:
@@ -106,17 +112,44 @@ def number(column: Column, source: Source) -> str:
 
 def money(column: Column, source: Source) -> str:
     """A number that fits the exact decimal type in which values are added up."""
-    value = number(column, source)
+    value = _never_infinite(column, number(column, source))
     too_large = _complaint(column, value, "is too large to be an amount. Name another column.")
     return f"case when {column.sql} is null then null when abs({value}) >= 1e14 then {too_large} else {value} end"
 
 
 def outcome(column: Column, source: Source) -> str:
     if is_numeric(column):
-        return number(column, source)
+        return _never_infinite(column, number(column, source))
     value = text(column, source)
     parsed = f"coalesce({try_number(value, column, source)}, {try_flag(value)})"
     return _or_complain(column, present(value), parsed, f"is not yes/no, true/false or a number. {DECIMAL_HINT}")
+
+
+def _never_infinite(column: Column, value: str) -> str:
+    """As a blank, it would add nothing to a sum."""
+    if column.type not in INEXACT_FROM:
+        return value
+    infinite = _complaint(column, column.sql, "is no amount. Correct it, or list it in the source's 'missing'.")
+    return f"case when isinf({column.sql}) then {infinite} else {value} end"
+
+
+def as_feature(cast: Cast) -> Cast:
+    """A model can do without one value, so an infinity or a spreadsheet's error is missing, and not refused."""
+
+    def lenient(column: Column, source: Source) -> str:
+        if is_numeric(column):
+            return f"case when isfinite({column.sql}::double) then {cast(column, source)} end"
+        return f"case when not {is_no_number(text(column, source))} then {cast(column, source)} end"
+
+    return lenient
+
+
+def is_error(value: str) -> str:
+    return f"(prefix({value}, '#') and lower({value}) in {ERRORS})"
+
+
+def is_no_number(value: str) -> str:
+    return f"({is_error(value)} or regexp_full_match({value}, {NO_NUMBER}))"
 
 
 def voted(codes: list[str]) -> Cast:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from liftline.pipelines.core.catalog import MISSING_WORDS, column_key
+from liftline.pipelines.core.catalog import ERROR_WORDS, MISSING_WORDS, column_key
 from liftline.pipelines.core.database import file_literal, literal
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.columns import PADDING, Column
@@ -211,7 +211,8 @@ def _without_footer(shown: object, rows: Iterator[Row], width: int, notes: list[
 
 
 def _holds_only_figures(cells: list[str], label: str) -> bool:
-    return all(re.search(r"\d", cell) or cell.strip().lower() in ("", label.lower(), *MISSING_WORDS) for cell in cells)
+    blanks = ("", label.lower(), *MISSING_WORDS, *ERROR_WORDS)
+    return all(re.search(r"\d", cell) or cell.strip().lower() in blanks for cell in cells)
 
 
 def _first(cells: list[str]) -> str:

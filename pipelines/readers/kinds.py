@@ -52,6 +52,8 @@ class Profile:
     contact_details: int = 0
     phone_like: int = 0
     flags: int = 0
+    error_rows: int = 0
+    """With an infinity or a spreadsheet's error, which no other count includes."""
 
 
 def names_a_date(name: str) -> bool:
@@ -67,6 +69,9 @@ def profile(con: Connection, table: str, columns: Mapping[str, Column], source: 
         return {}
     con.execute(f"""create or replace temp table profiled as
         from ({distinct_values(table, columns)}) where {casts.present("value")} is not null""")
+    is_error = casts.is_no_number("value")
+    errors = con.execute(f"select key, sum(times) from profiled where {is_error} group by key").fetchall()
+    con.execute(f"delete from profiled where {is_error}")
     profiles = {key: Profile(column) for key, column in columns.items()} | _count(con, columns, source)
     unsettled = [
         key for key, found in profiles.items() if found.numbers < found.values or names_a_date(found.column.name)
@@ -78,7 +83,7 @@ def profile(con: Connection, table: str, columns: Mapping[str, Column], source: 
     for alike in by_style.values():
         profiles |= _count(con, alike, source)
     con.execute("drop table profiled")
-    return profiles
+    return profiles | {key: replace(profiles[key], error_rows=rows) for key, rows in errors}
 
 
 def _count(con: Connection, columns: Mapping[str, Column], source: Source) -> dict[str, Profile]:

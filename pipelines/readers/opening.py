@@ -34,6 +34,13 @@ __all__ = ["Column", "SourceFile", "find_files", "open_file"]
 MAX_COLUMNS = 5000
 PARQUET, JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
 WORKBOOKS, DATABASES = (".xlsx", ".xlsm", ".xls", ".ods"), (".duckdb", ".ddb", ".db")
+# Each format's name, and how its own program saves a CSV file.
+UNREAD_FORMATS = {
+    ".dta": ("a Stata", "export delimited using data.csv"),
+    **dict.fromkeys((".rds", ".rdata", ".rda"), ("an R", 'write.csv(data, "data.csv", row.names = FALSE)')),
+    **dict.fromkeys((".sav", ".zsav", ".por"), ("an SPSS", "SAVE TRANSLATE /OUTFILE='data.csv' /TYPE=CSV /FIELDNAMES")),
+    **dict.fromkeys((".sas7bdat", ".xpt"), ("a SAS", "proc export data=data outfile='data.csv' dbms=csv")),
+}
 JSON_OPTIONS = "format = 'auto', hive_partitioning = false"
 
 
@@ -129,6 +136,11 @@ def open_file(
     located = path if isinstance(path, Located) else Located(path, path)
     file, delimited = located.file, None
     suffix = (file.with_suffix("") if is_zipped(file) else file).suffix.lower()
+    if suffix in UNREAD_FORMATS:
+        name, command = UNREAD_FORMATS[suffix]
+        raise InputError(
+            f"{located.shown} is {name} file, which is not read. Save it as CSV or Parquet, as with: {command}"
+        )
     with readable(located.shown):
         if every_line and not file.stat().st_size:
             return _empty_list(con, located, wanted)

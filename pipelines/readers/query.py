@@ -113,9 +113,12 @@ class Query:
 
     def _typed(self, name: str, found: Profile, statement: Statement) -> str:
         column, source = found.column, self._source
-        if not found.values:
+        is_ordered = column_key(column.name) in statement.ordered
+        if found.error_rows and not is_ordered:
+            return name
+        if not (found.values or found.error_rows):
             # With no type, a blank column fits whatever the query does with it.
-            return name if self._has(name, "true") and column_key(column.name) not in statement.ordered else "null"
+            return name if self._has(name, "true") and not is_ordered else "null"
         is_number = found.numbers == found.values and not found.flags
         if found.dates == found.values and (source.time_format or not is_number):
             self.notes += style_notes(self._shown, column.name, Style(day_first=column.style.day_first))
@@ -123,7 +126,7 @@ class Query:
         if is_number and not self._has(name, IS_A_CODE.format(name)):
             self.notes += style_notes(self._shown, column.name, Style(None if source.decimal else column.style.decimal))
             return self._exact(casts.number(column, source))
-        if column_key(column.name) in statement.ordered:
+        if is_ordered:
             # Refuses what looks like numbers or times, but cannot be read for certain.
             kind_of(found, self._shown, "If it is text, cast it to text in the query.")
         return name

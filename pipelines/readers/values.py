@@ -22,6 +22,7 @@ from liftline.pipelines.readers.styles import distinct_values, survey
 # A smaller number in a column of dates already counts the days since 1970.
 MOST_DAYS = 100_000
 CACHED_VALUES = 10_000
+_NUMBER, _DAYS = casts.as_feature(casts.outcome), casts.as_feature(casts.days)
 
 
 class ValueReader:
@@ -40,13 +41,13 @@ class ValueReader:
     def number(self, value: object) -> float:
         if isinstance(value, Real):
             return float(value) if math.isfinite(value) and value not in self._numeric_codes else math.nan
-        return self._as_float(casts.outcome, value)
+        return self._as_float(_NUMBER, value)
 
     def days(self, value: Any) -> float:
         """Since 1970."""
         if isinstance(value, Real) and not MOST_DAYS <= abs(float(value)) < math.inf:
             return self.number(value)
-        return self._as_float(_iso_days if isinstance(value, date) else casts.days, value)
+        return self._as_float(_iso_days if isinstance(value, date) else _DAYS, value)
 
     def _as_float(self, cast: casts.Cast, value: object) -> float:
         number = None if pd.isna(value) else self._read(cast, str(value))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, CellErrorType, SheetVisibleEnum
 
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.core.catalog import column_key
@@ -24,7 +24,7 @@ def write_sheet(
 ) -> None:
     with _opened(shown, file) as book, copy.open("w", encoding="utf-8", newline="") as out:
         sheet = _only_sheet(shown, book, source.sheet) if every_line else _sheet(shown, book, source.sheet, wanted)
-        rows = sheet.iter_rows() if sheet else ()
+        rows = sheet.iter_rows(preserve_errors=True) if sheet else ()
         csv.writer(out).writerows([_text(cell, source.decimal or ".") for cell in row] for row in rows)
 
 
@@ -87,6 +87,9 @@ def _has_columns(sheet: CalamineSheet, wanted: Collection[str]) -> bool:
 
 
 def _text(cell: object, mark: str) -> str:
+    if isinstance(cell, CellError):
+        # A lookup that found nothing is a blank. Any other error must not pass for one in an amount.
+        return "" if cell.type == CellErrorType.NA else cell.value
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, float):

@@ -67,6 +67,10 @@ def s3(tmp_path_factory):
     header, *rows = CLEAN.splitlines(keepends=True)
     for name, row in zip(("a", "b", "c", "copy", "old/d"), [*rows, rows[0], "1,T,1,1,York\n"], strict=True):
         (root / f"crm/sends/{name}.csv").write_text(header + row)
+    for arm, name in (("control", "a"), ("T", "b"), ("control", "c")):
+        (folder := root / f"crm/by_arm/variant={arm}").mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.txt").write_text((root / f"crm/sends/{name}.csv").read_text())
+    (root / "crm/by_arm/_SUCCESS").touch()
     server = [os.environ.get("RCLONE", "rclone"), "serve", "s3", root, "--addr", f"127.0.0.1:{port}"]
     with serving([*server, "--auth-key", f"{USER},{SECRET}", "--quiet"], port):
         yield f"http://127.0.0.1:{port}"
@@ -154,6 +158,23 @@ def test_a_connection_that_drops_in_mid_read_is_an_outage_but_a_bad_view_is_not(
         copied(tmp_path, postgres, monkeypatch, view.format("bad", "1 / (n - 900000)"), "bad")
 
 
+def test_postgresql_runs_a_query_that_only_reads(tmp_path, postgres, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_CRM", postgres[1])
+    crm = {"path": "", "connection": "crm"}
+    doubled = "with a as (select * from plain) select *, 'x' as study from a union all select *, '50%' from a; -- both"
+    assert contents_of(ingest_from(tmp_path, **crm, query=doubled, where={"study": "50%"})) == EXPECTED
+    of_source = "select id, arm, bought, spend, city from source where id ~ '^[0-9]{1,20}$'"
+    assert contents_of(ingest_from(tmp_path, **crm, table="sends", query=of_source)) == EXPECTED
+    for writing in (
+        "delete from sends",
+        "with gone as (delete from sends returning *) select * from gone",
+        "select * from plain; delete from sends",
+        "select * from sends for update",
+    ):
+        assert "one SELECT" in refusal_of(tmp_path, **crm, query=writing)
+    assert contents_of(ingest_from(tmp_path, **crm, table="plain")) == EXPECTED
+
+
 def test_postgresql_through_a_connection(tmp_path, postgres, monkeypatch):
     monkeypatch.setenv("AIRFLOW_CONN_CRM", postgres[1])
     assert contents_of(ingest_from(tmp_path, path="", connection="crm", table="plain")) == EXPECTED
@@ -189,6 +210,9 @@ def test_s3_with_credentials_from_the_environment(tmp_path, s3, monkeypatch):
     assert contents_of(run) == EXPECTED
     assert [file.path for file in run.record.inputs] == [f"s3://crm/sends/{name}.csv" for name in "abc"]
     assert len(ingest_from(tmp_path, path="s3://crm/**/*.csv").record.inputs) == 4
+    for path in ("s3://crm/by_arm", "s3://crm/by_arm/", "s3://crm/by_arm/*/*"):
+        by_folder = ingest_from(tmp_path, path=path, arm="variant", where={"arm": ["control", "T"]})
+        assert contents_of(by_folder) == EXPECTED
     with pytest.raises(InputError, match="No file matches"):
         ingest_from(tmp_path, path="s3://crm/sends/z.csv")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET + "!")
