@@ -42,6 +42,7 @@ models:
       int_history: {+materialized: view}
       int_labels: {+materialized: view}
       int_one_hots: {+materialized: view}
+      int_orders: {+tags: orders}
       int_preferences: {+tags: preferences}
       int_recent: {+tags: recent}
       int_voting: {+tags: voting}

@@ -54,25 +54,29 @@ def _unit_moments(wave: Trial, weight: np.ndarray, side: np.ndarray, sides: int)
     return [np.bincount(keys % sides, moment, sides) for moment in (weights**2, weights * outcomes, outcomes**2)]
 
 
-def incremental_outcomes(strata: np.ndarray) -> Interval | None:
-    """The outcomes of the contacted, less those of controls weighted to stand for them. None if too many have none."""
+def incremental_outcomes(strata: np.ndarray, treated: np.ndarray | None = None) -> Interval | None:
+    """The outcomes of the contacted, less those of controls weighted to stand for them. None if too many have none.
+
+    `treated` counts each stratum's contacted rows, if some have an unknown outcome. The known ones stand for those.
+    """
     sums = _Sums(*strata.T)
-    contacted = sums.rows[TREATED].sum()
+    treated = sums.rows[TREATED] if treated is None else treated
+    contacted = treated.sum()
     usable = (sums.units[CONTROL] >= MIN_UNITS_PER_ARM) & (sums.rows[TREATED] > 0) & (sums.weights[CONTROL] > 0)
-    sums = _Sums(*strata[usable].T)
-    if not (measured := sums.rows[TREATED].sum()) or measured < MIN_SHARE_TESTED * contacted:
+    sums, treated = _Sums(*strata[usable].T), treated[usable]
+    if not (measured := treated.sum()) or measured < MIN_SHARE_TESTED * contacted:
         return None
     mean = sums.weighted_outcomes / sums.weights
-    estimate = float(sums.rows[TREATED] @ (mean[TREATED] - mean[CONTROL]) * contacted / measured)
-    margin = float(ndtri(0.975) * np.sqrt(_variance(sums, mean)) * contacted / measured)
+    estimate = float(treated @ (mean[TREATED] - mean[CONTROL]) * contacted / measured)
+    margin = float(ndtri(0.975) * np.sqrt(_variance(sums, mean, treated)) * contacted / measured)
     return Interval(estimate, estimate - margin, estimate + margin)
 
 
-def _variance(sums: _Sums, mean: np.ndarray) -> float:
+def _variance(sums: _Sums, mean: np.ndarray, treated: np.ndarray) -> float:
     """Clustered by unit. A small group gets at least the variance of its whole stratum."""
     rows = sums.rows.sum(axis=0)
     pooled = sums.squared_outcomes.sum(axis=0) / rows - (sums.outcomes.sum(axis=0) / rows) ** 2
     floor = np.where(sums.units < UNITS_TO_TRUST, pooled * sums.squared_weights, 0)
     squares = mean**2 * sums.unit_weights_squared - 2 * mean * sums.unit_products + sums.unit_outcomes_squared
     observed = squares * sums.units / (sums.units - 1).clip(1)
-    return float(np.sum((sums.rows[TREATED] / sums.weights) ** 2 * np.maximum(observed, floor).clip(0)))
+    return float(np.sum((treated / sums.weights) ** 2 * np.maximum(observed, floor).clip(0)))

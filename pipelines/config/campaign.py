@@ -10,6 +10,7 @@ from pydantic import ByteSize, Field, ValidationError, field_validator, model_va
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
+from liftline.pipelines.config.orders import check_order_costs
 from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.config.publish import Publish
@@ -231,6 +232,7 @@ class Campaign(Section):
                 "a cost per redemption is paid per outcome, so it does not fit outcome.goal 'decrease', a weighted "
                 "sum or a distance. Give the expected cost per contact."
             )
+        check_order_costs(sources, outcome, self.policy)
         return self
 
 

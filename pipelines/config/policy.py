@@ -1,6 +1,6 @@
 """What an outcome is worth, what contact costs, and the limits."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -8,8 +8,10 @@ from pydantic import Field, field_validator, model_validator
 
 from liftline.pipelines.config.section import ONE_OR_MANY, Names, Section, or_just
 
-# What can be measured of a person's orders, by the key of sources.events that names the column. A count needs none.
+# What can be measured of a person's orders, by the key of their source that names the column. A count needs none.
 ORDER_MEASURES = {"orders": None, "order_amount": "amount", "order_paid": "paid", "order_discount": "discount"}
+# What outcome.cap cuts off. It is no measure of the orders, but is treated as one.
+BEYOND_CAP = "beyond_cap"
 OrderCost = Literal["per_order", "discount"]
 
 
@@ -18,7 +20,7 @@ class Cost(Section):
     redemption: float = Field(default=0, ge=0, description="The cost of each outcome among those who got the message.")
     per_order: float = Field(default=0, ge=0, description="The cost of each order by those who got the message.")
     discount: float | Literal["logged"] = Field(
-        default=0.0, description="The share taken off each of their orders, or 'logged' for sources.events.discount."
+        default=0.0, description="The share taken off each of their orders, or 'logged' for the orders' column."
     )
 
     @field_validator("discount", mode="before")
@@ -28,8 +30,8 @@ class Cost(Section):
             if given == "logged" or 0 <= float(given) < 1:
                 return given
         raise ValueError(
-            f"it is {given!r}. Give a share below 1, such as 0.1 for 10% off, or 'logged' for the column that "
-            "sources.events.discount names. A fixed sum off is 'per_order'."
+            f"it is {given!r}. Give a share below 1, such as 0.1 for 10% off, or 'logged' for the orders' "
+            "'discount' column. A fixed sum off is 'per_order'."
         )
 
     def order_rates(self, of: Collection[OrderCost] = get_args(OrderCost)) -> dict[str, float]:
@@ -42,6 +44,17 @@ class Cost(Section):
             "order_paid": share / (1 - share),
             "order_discount": float(discount == "logged"),
         }
+
+    def is_covered_by(self, measures: Collection[str]) -> bool:
+        """Whether those measures are enough to work it out."""
+        rates = (self.order_rates([kind]) for kind in get_args(OrderCost) if getattr(self, kind))
+        return all(any(by_measure[measure] for measure in measures) for by_measure in rates)
+
+
+def order_measures(costs: Iterable[Cost]) -> list[str]:
+    """Those that any of the costs has a rate for."""
+    rates = [cost.order_rates() for cost in costs]
+    return [measure for measure in ORDER_MEASURES if any(by_measure[measure] for by_measure in rates)]
 
 
 class FrequencyCap(Section):

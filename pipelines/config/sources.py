@@ -39,7 +39,25 @@ class Audience(Source):
         return self
 
 
-class Table(Audience):
+class OrderColumns(Section):
+    """For a source that holds the outcome, where a message gives a discount."""
+
+    amount: str | None = Field(default=None, description="The column of orders' amounts before the discount.")
+    paid: str | None = Field(default=None, description="The column of orders' amounts after it, in place of 'amount'.")
+    discount: str | None = Field(default=None, description="The column of what the campaign's offer took off an order.")
+
+    @model_validator(mode="after")
+    def _before_or_after(self) -> Self:
+        if self.amount and self.paid:
+            raise ValueError("give either 'amount', before the discount, or 'paid', after it.")
+        return self
+
+    @property
+    def names_order_columns(self) -> bool:
+        return bool(self.amount or self.paid or self.discount)
+
+
+class Table(OrderColumns, Audience):
     arm: str = Field(description="The column of arms.")
     arm_names: ArmNames = Field(default={}, description="For each name in the arm column, the arm that it stands for.")
     blank_arm: str | None = Field(default=None, description="The arm of rows whose arm is blank.")
@@ -51,7 +69,7 @@ class Table(Audience):
     )
 
 
-class Exposures(People):
+class Exposures(OrderColumns, People):
     time: str = Field(description="The column of send times.")
     arm: str | None = Field(default=None, description="The column of arms. It may be left out if there is a 'holdout'.")
     arm_names: ArmNames = Field(default={}, description="For each name in the arm column, the arm that it stands for.")
@@ -68,7 +86,7 @@ class Holdout(People):
     wave: str | None = Field(default=None, description="The column with the wave from which each person was held out.")
 
 
-class Events(People):
+class Events(OrderColumns, People):
     time: str = Field(description="The column of event times.")
     type: str | None = Field(default=None, description="The column of event types.")
     event: str | None = Field(

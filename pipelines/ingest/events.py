@@ -12,6 +12,7 @@ from liftline.pipelines.core.database import Connection, first_row, literal, wri
 from liftline.pipelines.core.times import local_midnight, timestamp
 from liftline.pipelines.core.wording import choices
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.ingest.orders import order_fields
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource, numbered
 from liftline.pipelines.store.counts import Counts, as_counts
@@ -54,6 +55,7 @@ def _open(con: Connection, home: Path, name: str, source: Events) -> OpenSource:
         "event_at": Field(source.time, f"sources.{name}.time", casts.required(casts.time), "timestamp"),
         "event_type": Field(source.type, f"sources.{name}.type", casts.required(casts.folded_label), otherwise=named),
         "event_value": Field(source.value, f"sources.{name}.value", casts.money, "double"),
+        **order_fields(name, source),
     }
     if source.event_id:
         fields["event_id"] = Field(source.event_id, f"sources.{name}.event_id", casts.text)

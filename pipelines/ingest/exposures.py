@@ -9,6 +9,7 @@ from liftline.pipelines.core.database import Connection, first_row, literal
 from liftline.pipelines.core.times import timestamp
 from liftline.pipelines.core.wording import moment
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.ingest.orders import order_fields
 from liftline.pipelines.ingest.row_numbers import load_with_ids
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource, id_field
@@ -39,6 +40,7 @@ def open_log(con: Connection, campaign: Campaign, folder: RunFolder) -> OpenSour
         "arm": Field(source.arm, f"sources.{name}.arm", renamed(source.arm_names), otherwise=literal(ONLY_MESSAGE)),
         "probability": unless_in_ledger("probability", casts.probability, "double"),
         "outcome": Field(campaign.outcome.column, "outcome.column", casts.outcome, "double"),
+        **order_fields(name, source),
     }
     for number, column in enumerate(campaign.outcome.columns):
         fields[f"part_{number}"] = Field(column, "outcome.columns", casts.outcome, "double")

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from liftline.pipelines.store.record import Account
+from liftline.pipelines.store.accounts import Account
 
 LEFT, RIGHT, TOP, BOTTOM = 56, 440, 12, 220
 MOST_LABELS = 13

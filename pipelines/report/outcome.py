@@ -11,8 +11,12 @@ REGULAR_NOUN = re.compile(r"[a-z]{2,}[a-gik-npqrtw](?<!ed)(?<!ing)")
 
 def outcome_noun(record: RunRecord) -> str:
     """A plural. It is a general one for a weighted sum of outcomes, and for a record that does not have its outcome."""
-    specific = _specific_noun(record.outcome, record.binary_outcome) if record.outcome else None
-    return specific or ("outcomes" if record.binary_outcome else "units of the outcome")
+    return noun_of(record.outcome, record.binary_outcome)
+
+
+def noun_of(outcome: Outcome | None, is_binary: bool) -> str:
+    specific = _specific_noun(outcome, is_binary) if outcome else None
+    return specific or ("outcomes" if is_binary else "units of the outcome")
 
 
 def _specific_noun(outcome: Outcome, is_binary: bool) -> str | None:

@@ -34,6 +34,7 @@ def build(run: Run, engine: Engine) -> list[StepResult]:
     campaign, own_models = run.campaign, run.campaign.features.models
     has_lists = bool(earlier_entries(run.folder)) and not campaign.outcome.is_logged
     parts = staging.optional_parts(campaign, has_lists, run.folder.details("ingest")["untimed_controls"] > 0)
+    parts["orders"] = bool(run.folder.details("orders"))
     with (
         reporting() as found,
         # Built aside and moved into place, so that someone reading the last warehouse locks nothing.

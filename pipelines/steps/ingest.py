@@ -19,6 +19,7 @@ from liftline.pipelines.ingest.events import (
 )
 from liftline.pipelines.ingest.ledger import load_ledger
 from liftline.pipelines.ingest.matching import count_unknown_ids
+from liftline.pipelines.ingest.orders import NO_ORDERS, first_outcome_event, measures_to_read, orders_query
 from liftline.pipelines.ingest.population import Population, load_population
 from liftline.pipelines.ingest.raw import create_settings, leave_out_forgotten, write_raw_tables
 from liftline.pipelines.ingest.surveys import load_answers
@@ -47,6 +48,11 @@ class Ingested(StepResult):
     columns: dict[str, dict[str, str]]
 
 
+@dataclass(frozen=True, kw_only=True)
+class OrdersRead(StepResult):
+    outcomes_since: datetime | None
+
+
 def ingest(run: Run, engine: Engine) -> list[StepResult]:
     campaign = run.campaign
     if campaign.features.sequence:
@@ -70,6 +76,7 @@ def ingest(run: Run, engine: Engine) -> list[StepResult]:
             create_settings(con, campaign, times, any_has_dates_only(con, logs, times.cutoff))
             found.append(StepResult(counts=Counts(forgotten=leave_out_forgotten(con, run.out))))
             found.append(_write_events(con, campaign, logs, times, raw))
+            found.append(_write_orders(con, run, logs, population, times, raw))
         write_raw_tables(con, raw)
         with replacing(run.work / "sensitive.parquet") as scratch:
             write_parquet(con, "from sensitive semi join people using (person_id)", scratch)
@@ -99,6 +106,16 @@ def _write_events(con: Connection, campaign: Campaign, logs: list[OpenSource], t
     if campaign.sources.exposures:
         counts |= count_unknown_ids(con, campaign, logs, times.cutoff, all_events_match=matched == events)
     return StepResult(counts=counts, notes=notes)
+
+
+def _write_orders(
+    con: Connection, run: Run, logs: list[OpenSource], population: Population, times: Cutoff, raw: Path
+) -> OrdersRead:
+    measures, (assignments, *_) = measures_to_read(run.campaign, live_record(run.out)), population.sources
+    query = orders_query(run.campaign, logs, assignments, times.cutoff) if measures else NO_ORDERS
+    write_parquet(con, query, raw / "orders.parquet")
+    run.folder.write_details("orders", measures)
+    return OrdersRead(outcomes_since=first_outcome_event(con) if run.campaign.outcome.events else None)
 
 
 def _write_details(run: Run, population: Population, earlier: list[Entry]) -> None:

@@ -6,6 +6,7 @@ Every figure is added up from the experiment's partitions, of which a run on one
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import UTC
 from functools import partial
 from typing import Any
 
@@ -22,15 +23,15 @@ from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import replacing
 from liftline.pipelines.errors import LiftlineError, ValidationFailed
 from liftline.pipelines.steps.result import StepResult
+from liftline.pipelines.store.accounts import Account
 from liftline.pipelines.store.counts import as_counts
 from liftline.pipelines.store.dataset import read_catalog, read_names, write_frame
 from liftline.pipelines.store.folder import RunFolder
+from liftline.pipelines.store.ledger import earlier_entries
 from liftline.pipelines.store.memory import most_feature_rows
 from liftline.pipelines.store.message_test import MessageTest
-from liftline.pipelines.store.record import Account, RunRecord, Wave
+from liftline.pipelines.store.record import Wave
 from liftline.pipelines.store.run import Run
-from liftline.pipelines.targeting.policy import policy_of
-from liftline.pipelines.validation.accounts import AccountTerms, settle_accounts
 from liftline.pipelines.validation.arms import choose_arms
 from liftline.pipelines.validation.blocks import (
     Cells,
@@ -42,10 +43,12 @@ from liftline.pipelines.validation.blocks import (
     with_comparable,
     with_pooled_strata,
 )
+from liftline.pipelines.validation.bookkeeping import Export, update_books
 from liftline.pipelines.validation.contract import check_contract, check_marts, summarise_outcomes
 from liftline.pipelines.validation.design import excluded_waves, read_design, refuse_unplanned_arms
 from liftline.pipelines.validation.leaks import check_leaks
 from liftline.pipelines.validation.list_arms import Sends, arms_of_lists
+from liftline.pipelines.validation.orders import order_sizes, with_excess_over_cap
 from liftline.pipelines.validation.rows import read_rows, with_features
 from liftline.pipelines.validation.wave_column import doubt_wave_column
 from liftline.pipelines.validation.waves import RandomisationTests, judge_waves
@@ -63,10 +66,12 @@ class Validation(StepResult):
     waves: list[Wave] = field(default_factory=list)
     binary_outcome: bool = True
     outcome_size: float = 1
+    order_sizes: dict[str, float] = field(default_factory=dict)
     arms: list[str] = field(default_factory=list)
     arms_left_out: dict[str, str] = field(default_factory=dict)
     new_messages: dict[str, MessageTest] = field(default_factory=dict)
     accounts: list[Account] = field(default_factory=list)
+    open_accounts: list[Account] = field(default_factory=list)
     checks: list[CheckVerdict] = field(default_factory=list)
 
 
@@ -108,7 +113,7 @@ def validate(run: Run, engine: Engine) -> Validation:
         valid = _keep_used_waves_and_arms(run, progress, _keep_sent_messages(run, progress, rows, known), cells)
         if not run.record.randomised:
             valid = with_a_comparison(_keep_overlapping(run, engine, progress, valid), cells)
-        progress.add(accounts=_accounts(run.record, progress.found, known))
+        _keep_books(run, progress, rows, block_counts)
         _save_valid_rows(run, engine, progress, valid, cells)
     return progress.result()
 
@@ -206,18 +211,28 @@ def _keep_overlapping(run: Run, engine: Engine, progress: _Progress, rows: Rows)
     return engine.distribute([overlap.rows])
 
 
-def _accounts(record: RunRecord, found: Validation, rows: Rows) -> list[Account]:
-    """Of each published list, and of the user's own waves that were randomised and are used."""
-    lists, control = {sent.wave for sent in record.sent_lists}, str(record.control)
-    sound = [wave.wave for wave in found.waves if wave.wave in lists or (wave.used and record.randomised)]
-    control_cost = policy_of(record.changed(arms=found.arms)).control_cost
-    terms = AccountTerms(record.policy, record.sign, control, record.unsent_arm, control_cost)
-    return settle_accounts(rows, sound, lists, terms)
+def _keep_books(run: Run, progress: _Progress, rows: Rows, block_counts: pd.DataFrame) -> None:
+    starts = block_counts.groupby("wave")["first"].min()
+    export = Export(
+        rows=rows,
+        first_sends={wave: None if pd.isna(at) else at.tz_localize(UTC).to_pydatetime() for wave, at in starts.items()},
+        order_measures=run.folder.details("orders"),
+        has_households=bool(run.campaign.experiment.cluster),
+    )
+    books = update_books(run.out, progress.found.added_to(run.record), earlier_entries(run.folder), export)
+    progress.add(
+        accounts=[account for account in books if account.has_outcomes],
+        open_accounts=[account for account in books if not account.has_outcomes],
+    )
 
 
 def _save_valid_rows(run: Run, engine: Engine, progress: _Progress, valid: Rows, cells: Cells) -> None:
     progress.count(rows_used=valid.sum(lambda part: int(part["comparable"].sum())))
-    valid = valid.map(lambda part: part[KEPT_COLUMNS])
+    if has_cap := bool(run.campaign.outcome.cap):
+        valid = valid.map(with_excess_over_cap)
+    progress.add(order_sizes=order_sizes(valid, run.record.policy, run.folder.details("orders"), has_cap))
+    columns = [*KEPT_COLUMNS, *progress.found.order_sizes]
+    valid = valid.map(lambda part: part[columns])
     rows, cap = engine.training_rows(valid, cells.blocks, cells.arms)
     if cap:
         progress.count(sample_cap=cap, rows_in_the_sample=len(rows), rows_beyond_the_sample=valid.sum(len) - len(rows))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from liftline.models.core.trial import Trial
-from liftline.pipelines.config.policy import ORDER_MEASURES
+from liftline.pipelines.config.policy import BEYOND_CAP, ORDER_MEASURES
 from liftline.pipelines.core.catalog import Feature
 from liftline.pipelines.core.files import replacing
 from liftline.pipelines.core.frames import save_frame
@@ -50,7 +50,7 @@ def write_frame(folder: RunFolder, name: str, frame: pd.DataFrame) -> None:
 
 def read_dataset(folder: RunFolder, arms: list[str]) -> Dataset:
     rows = read_frame(folder, "valid")
-    measures = [measure for measure in ORDER_MEASURES if measure in rows]
+    measures = [measure for measure in (*ORDER_MEASURES, BEYOND_CAP) if measure in rows]
     return Dataset(rows, replace(as_trial(rows, arms), orders=rows[measures].to_numpy(float) if measures else None))
 
 

@@ -12,6 +12,7 @@ from liftline.models.core.estimate import Interval
 from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.accounts import Account, in_order
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.message_test import MessageTest
@@ -68,20 +69,6 @@ class SentList(BaseModel):
         return self.sent / self.listed
 
 
-class Account(BaseModel):
-    """A closed wave's results, in totals. Money is None without policy.value."""
-
-    wave: str
-    contacted: int
-    incremental_outcomes: Interval | None
-    """None if the wave had too few controls."""
-    predicted_outcomes: float | None = None
-    spend: float | None = None
-    profit: Interval | None = None
-    cost_per_incremental_outcome: float | None = None
-    roi: float | None = None
-
-
 class OutcomePart(BaseModel):
     """One of several outcomes, on its own."""
 
@@ -119,6 +106,8 @@ class RunRecord(BaseModel, frozen=True):
     as_of: datetime | None = None
     cutoff: datetime | None = None
     log_end: datetime | None = None
+    outcomes_since: datetime | None = None
+    """The first outcome event in the log."""
     valid_until: datetime | None = None
     may_be_expired: bool = False
     """Whether a person chose as-of, and so gets their list even if `valid_until` has passed."""
@@ -163,6 +152,9 @@ class RunRecord(BaseModel, frozen=True):
     """The gains of the list and of simpler ones, over all eligible people."""
     sent_lists: list[SentList] = []
     accounts: list[Account] = []
+    """Of every wave so far that has outcomes, whether or not the export still holds it."""
+    open_accounts: list[Account] = []
+    """Of the earlier lists that have none yet."""
     wave: str | None = None
     """The name of this run's list."""
     opt_outs: OptOutReading | None = None
@@ -205,6 +197,10 @@ class RunRecord(BaseModel, frozen=True):
     def messages(self) -> list[str]:
         """The arms that a list may hold."""
         return self.arms if self.control_is_message else self.arms[1:]
+
+    @property
+    def books(self) -> list[Account]:
+        return in_order([*self.accounts, *self.open_accounts])
 
     @property
     def order_measures(self) -> list[str]:

@@ -11,7 +11,7 @@ from liftline.models.targeting.no_contact import AgainstNoContact
 from liftline.models.targeting.order_costs import OrderCosts
 from liftline.models.targeting.policy import Policy
 from liftline.models.targeting.versus import MessageAgainstMessage
-from liftline.pipelines.config.policy import Cost
+from liftline.pipelines.config.policy import BEYOND_CAP, Cost
 from liftline.pipelines.config.policy import Policy as PolicySettings
 from liftline.pipelines.store.record import RunRecord
 from liftline.pipelines.targeting.new_messages import as_listed, tests_of
@@ -37,10 +37,10 @@ def policy_of(record: RunRecord) -> Policy:
 
 def _order_costs(costs: list[Cost], settings: PolicySettings, sizes: dict[str, float]) -> OrderCosts:
     def by_measure(rates: list[dict[str, float]]) -> np.ndarray:
-        return np.array([[of_message[measure] for measure in sizes] for of_message in rates], float)
+        return np.array([[of_message.get(measure, 0) for measure in sizes] for of_message in rates], float)
 
     return OrderCosts(
-        rates=by_measure([cost.order_rates() for cost in costs]),
+        rates=by_measure([cost.order_rates() | {BEYOND_CAP: cost.redemption} for cost in costs]),
         deducted=by_measure([cost.order_rates(settings.outcome_net_of or ()) for cost in costs]),
         sizes=np.array(list(sizes.values())),
     )

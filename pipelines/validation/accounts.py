@@ -1,8 +1,8 @@
-"""The results of each closed wave, in outcomes and in money."""
+"""Measures waves, in outcomes and in money, each on its own terms."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,89 +11,136 @@ from liftline.models.core.estimate import Interval
 from liftline.models.core.parts import Parts
 from liftline.models.core.trial import Trial, control_first
 from liftline.models.metrics.accounts import incremental_outcomes, stratum_sums
-from liftline.pipelines.config.policy import Policy
-from liftline.pipelines.store.record import Account
+from liftline.pipelines.config.policy import ORDER_MEASURES, Cost
+from liftline.pipelines.store.accounts import Account, Terms, rescaled
 
-COLUMNS = ["wave", "draw", "unit", "arm", "probability", "outcome", "was_sent", "predicted_uplift"]
-
-
-@dataclass(frozen=True)
-class AccountTerms:
-    policy: Policy
-    sign: int
-    """1 if outcomes are wanted, and -1 if they are to be avoided."""
-    control: str
-    unsent_arm: str | None
-    control_cost: tuple[float, float]
-    """Per contact and per redemption, of what control is sent. Profit is measured against sending that to everybody."""
+COLUMNS = ["wave", "draw", "unit", "arm", "probability", "outcome", "uncapped_outcome", "was_sent", "is_open"]
+BlockSums = dict[int, np.ndarray]
 
 
 class Sent(NamedTuple):
+    """Of one arm's rows that were sent."""
+
     contacts: int
-    outcomes: float
-    predicted_uplift: float
+    rows: int
+    known_rows: int
     spend: float
+    """On the outcomes and orders of the known rows."""
+    spend_as_control: float
+    """What control's rates would make of those."""
 
 
-def settle_accounts(
-    parts: Parts[pd.DataFrame], waves: list[str], lists: set[str], terms: AccountTerms
-) -> list[Account]:
-    """For those of `waves` that have rows. `lists` names the waves that are published lists."""
-    sums = parts.sum(partial(_sums_by_wave, waves, terms))
-    accounts = []
-    for wave in waves:
-        if wave in sums:
-            blocks, sent = sums[wave]
-            added = incremental_outcomes(np.array(list(blocks.values())))
-            accounts.append(_account(wave, added, Sent(*sent), wave in lists, terms))
-    return accounts
+class WaveSums(NamedTuple):
+    """Those of parts that share no unit add up."""
+
+    sent: dict[str, Sent]
+    open_rows: int
+    known_rows: int
+    treated: dict[int, int]
+    """Each block's rows outside control, whether or not their outcome is known."""
+    outcomes: BlockSums
+    earnings: BlockSums
+    """Of each outcome's value less the costs that depend on it. Empty if none does."""
 
 
-def _sums_by_wave(
-    waves: list[str], terms: AccountTerms, rows: pd.DataFrame
-) -> dict[str, tuple[dict[int, np.ndarray], Sent]]:
-    return {
-        str(name): (_block_sums(wave, terms.control), _sent(wave, terms))
-        for name, wave in rows.loc[rows["wave"].isin(waves), COLUMNS].groupby("wave")
-    }
+def measure_waves(parts: Parts[pd.DataFrame], terms: Mapping[str, Terms]) -> dict[str, Account]:
+    """For the waves that `terms` names."""
+    sums = parts.sum(partial(_sums_by_wave, terms))
+    return {wave: _account(wave, WaveSums(*sums[wave]), terms[wave]) for wave in terms if wave in sums}
 
 
-def _block_sums(wave: pd.DataFrame, control: str) -> dict[int, np.ndarray]:
-    trial = Trial.from_frame(wave.assign(wave=wave["draw"]), control_first(wave["arm"], control))
-    return dict(zip(wave["draw"].unique().tolist(), stratum_sums(trial), strict=True))
+def _sums_by_wave(terms: Mapping[str, Terms], rows: pd.DataFrame) -> dict[str, WaveSums]:
+    columns = [*COLUMNS, *(measure for measure in ORDER_MEASURES if measure in rows)]
+    waves = rows.loc[rows["wave"].isin(list(terms)), columns].groupby("wave")
+    return {str(name): _wave_sums(wave, terms[str(name)]) for name, wave in waves}
 
 
-def _sent(wave: pd.DataFrame, terms: AccountTerms) -> Sent:
-    sent = wave[wave["was_sent"] & (wave["arm"] != terms.unsent_arm)]
-    contacts = sent.drop_duplicates("unit") if terms.policy.unit == "household" else sent
-    spend = sum(
-        cost.contact * (contacts["arm"] == arm).sum() + cost.redemption * sent["outcome"][sent["arm"] == arm].sum()
-        for arm, cost in terms.policy.costs.items()
+def _wave_sums(wave: pd.DataFrame, terms: Terms) -> WaveSums:
+    is_treated = wave["arm"] != terms.control
+    sent = wave[wave["was_sent"] & (is_treated | terms.control_is_message)]
+    by_arm = {str(arm): rows for arm, rows in sent.groupby("arm")}
+    known, earnings = wave[wave["outcome"].notna()], {}
+    if terms.value and any(cost != Cost(contact=cost.contact) for cost in terms.costs.values()):
+        earned = terms.sign * terms.value * wave["outcome"]
+        for arm, rows in by_arm.items():
+            earned[rows.index] -= _charged(rows, terms.cost_of(arm), terms)
+        earnings = _block_sums(known.assign(outcome=earned[known.index]), terms.control)
+    return WaveSums(
+        sent={arm: _sent(rows, terms.cost_of(arm), terms) for arm, rows in by_arm.items()},
+        open_rows=int(wave["is_open"].sum()),
+        known_rows=len(known),
+        treated=is_treated.groupby(wave["draw"]).sum().to_dict(),
+        outcomes=_block_sums(known, terms.control),
+        earnings=earnings,
     )
-    return Sent(len(contacts), float(sent["outcome"].sum()), float(sent["predicted_uplift"].sum()), float(spend))
 
 
-def _account(wave: str, added: Interval | None, sent: Sent, is_list: bool, terms: AccountTerms) -> Account:
-    return Account(
-        wave=wave,
-        contacted=sent.contacts,
-        incremental_outcomes=added,
-        predicted_outcomes=sent.predicted_uplift if is_list else None,
-        spend=sent.spend if terms.policy.value else None,
-        **_returns(added, sent, terms),
-    )
-
-
-def _returns(added: Interval | None, sent: Sent, terms: AccountTerms) -> dict[str, Any]:
-    if not (added and terms.policy.value):
+def _block_sums(known: pd.DataFrame, control: str) -> BlockSums:
+    if known.empty:
         return {}
-    per_contact, per_redemption = terms.control_cost
-    extra_spend = sent.spend - per_contact * sent.contacts - per_redemption * sent.outcomes
-    value = terms.sign * (terms.policy.value - per_redemption)
-    profit, *ends = (value * outcomes - extra_spend for outcomes in (added.estimate, added.low, added.high))
-    gained = terms.sign * added.estimate
-    return {
-        "profit": Interval(profit, *sorted(ends)),
-        "roi": profit / extra_spend if extra_spend > 1e-6 else None,
-        "cost_per_incremental_outcome": extra_spend / gained if gained > 0 else None,
-    }
+    trial = Trial.from_frame(known.assign(wave=known["draw"]), control_first(known["arm"], control))
+    return dict(zip(known["draw"].unique().tolist(), stratum_sums(trial), strict=True))
+
+
+def _sent(rows: pd.DataFrame, cost: Cost, terms: Terms) -> Sent:
+    known = rows[rows["outcome"].notna()]
+    return Sent(
+        contacts=rows["unit"].nunique() if terms.unit == "household" else len(rows),
+        rows=len(rows),
+        known_rows=len(known),
+        spend=float(_spend(known, cost).sum()),
+        spend_as_control=float(_spend(known, _control_cost(terms)).sum()),
+    )
+
+
+def _spend(rows: pd.DataFrame, cost: Cost) -> pd.Series:
+    return cost.redemption * rows["uncapped_outcome"] + _on_orders(rows, cost.order_rates())
+
+
+def _charged(rows: pd.DataFrame, cost: Cost, terms: Terms) -> pd.Series:
+    """Counting the outcome at its value has already taken that much of the costs that it is net of."""
+    return _spend(rows, cost) - (terms.value or 0) * _on_orders(rows, cost.order_rates(terms.outcome_net_of))
+
+
+def _on_orders(rows: pd.DataFrame, rates: dict[str, float]) -> pd.Series | float:
+    return sum(rate * rows[measure] for measure, rate in rates.items() if measure in rows)
+
+
+def _control_cost(terms: Terms) -> Cost:
+    return terms.cost_of(terms.control) if terms.control_is_message else Cost()
+
+
+def _account(wave: str, sums: WaveSums, terms: Terms) -> Account:
+    sent = {arm: Sent(*figures) for arm, figures in sums.sent.items()}
+    account = Account(
+        wave=wave,
+        status="open" if sums.open_rows else "closed",
+        contacted=sum(each.contacts for each in sent.values()),
+        incremental_outcomes=_incremental(sums.outcomes, sums.treated),
+        terms=terms,
+        arms=sorted(map(str.lower, sent)),
+        known_outcomes=sums.known_rows,
+    )
+    return _with_money(account, sums, sent, terms) if terms.value else account
+
+
+def _with_money(account: Account, sums: WaveSums, sent: dict[str, Sent], terms: Terms) -> Account:
+    """Profit is measured against sending control to the same people."""
+    on_contacts = sum(terms.cost_of(arm).contact * each.contacts for arm, each in sent.items())
+    extra_on_contacts = on_contacts - _control_cost(terms).contact * account.contacted
+    # People whose outcome is unknown are taken to cost what the others in their arm did.
+    on_outcomes = sum(each.spend * each.rows / each.known_rows for each in sent.values() if each.known_rows)
+    as_control = sum(each.spend_as_control * each.rows / each.known_rows for each in sent.values() if each.known_rows)
+    profit = None
+    if added := account.incremental_outcomes:
+        earned = _incremental(sums.earnings, sums.treated) or rescaled(added, terms.sign * (terms.value or 0))
+        profit = rescaled(earned, 1, -extra_on_contacts)
+    return account.with_money(on_contacts + on_outcomes, extra_on_contacts + on_outcomes - as_control, profit)
+
+
+def _incremental(blocks: BlockSums, treated: dict[int, int]) -> Interval | None:
+    if not blocks:
+        return None
+    nobody_known = np.zeros_like(next(iter(blocks.values())))
+    strata = np.array([blocks.get(block, nobody_known) for block in treated])
+    return incremental_outcomes(strata, np.array(list(treated.values())))

@@ -9,6 +9,8 @@ models:
     description: The assignments, each with its outcome window and the wave in which its arm was drawn.
   - name: int_outcome_parts
     description: Each part of the outcome that fell in an exposure's window.
+  - name: int_orders
+    description: The number, amount and discount of the orders in an exposure's window.
   - name: int_labels
     description: Each exposure's outcome, which is null while it is unknown.
   - name: int_snapshots
@@ -65,6 +67,27 @@ unit_tests:
           5,2026-03-02 09:00:00,1
     expect:
       rows: [{exposure_id: 2, value: 2}, {exposure_id: 3, value: 1}]
+
+  - name: orders_count_within_the_window_or_by_their_row_of_the_log
+    model: int_orders
+    given:
+      - input: ref('int_exposures')
+        format: csv
+        rows: |
+          exposure_id,person_key,source_row,window_start,window_end
+          1,1,1,2026-03-01 09:00:00,2026-03-08 09:00:00
+          2,2,2,2026-03-01 09:00:00,2026-03-08 09:00:00
+      - input: source('raw', 'orders')
+        format: csv
+        rows: |
+          person_key,source_row,ordered_at,orders,order_amount
+          1,,2026-03-01 08:59:59,1,1000
+          1,,2026-03-01 09:00:00,1,80
+          1,,2026-03-02 09:00:00,0,-30
+          1,,2026-03-08 09:00:00,1,1000
+          2,2,,1,20
+    expect:
+      rows: [{exposure_id: 1, orders: 1, order_amount: 50}, {exposure_id: 2, orders: 1, order_amount: 20}]
 
   - name: an_open_window_is_unknown_and_an_empty_one_is_zero
     model: int_labels

@@ -28,6 +28,9 @@ select
     case when abs(outcome) > outcome_cap then sign(outcome) * outcome_cap else outcome end as outcome,
     -- What costs are paid on.
     outcome as uncapped_outcome,
+    {%- for measure in ['orders', 'order_amount', 'order_paid', 'order_discount'] if uses('orders') %}
+    coalesce({{ measure }}, 0) as {{ measure }},
+    {%- endfor %}
     cluster_id,
     exposed_at,
     coalesce(list_number, 0) as list_number,
@@ -47,4 +50,7 @@ inner join shares
     and stratum_or_none = shares.stratum and labelled.arm = shares.arm
 left join {{ source('raw', 'records') }} using (person_key, record_id)
 cross join (select outcome_cap from {{ source('raw', 'settings') }}) as settings
+{%- if uses('orders') %}
+left join {{ ref('int_orders') }} using (exposure_id)
+{%- endif %}
 {{ stored_in_order('exposure_id') }}

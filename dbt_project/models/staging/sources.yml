@@ -31,6 +31,8 @@ sources:
         description: One row per event type, with its id in this run and its code for the sequence encoder.
       - name: outcome_events
         description: One row per event type of the outcome, with its measure and weight.
+      - name: orders
+        description: Where costs depend on them, one row per order or refund, with its time or else its row of the log.
       - name: logged_parts
         description: One row per logged exposure and outcome column, where there are several.
       - name: votes

@@ -1,0 +1,210 @@
+"""The books with their totals, as the report, the terminal and `liftline accounts --json` all show them."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from liftline.models.core.estimate import Interval
+from liftline.models.metrics.totals import total_of_draws
+from liftline.pipelines.core.wording import total
+from liftline.pipelines.report.outcome import noun_of
+from liftline.pipelines.store.accounts import Account, return_on
+
+NO_RESULT = {
+    "closed": "too few controls",
+    "open": "window open",
+    "published": "no sends seen yet",
+    "unsent": "not in the log",
+    "untracked": "needs a dated outcome",
+}
+
+
+class OutcomeTotal(BaseModel):
+    """Of the closed waves that count the same thing."""
+
+    outcome: str
+    waves: int
+    outcomes: Interval
+    predicted: float | None
+    """None unless each of them had a forecast."""
+
+
+class Totals(BaseModel):
+    contacted: int
+    spend: float | None
+    """Like `contacted`, of every wave that was sent. The rest is of the closed waves that could be measured."""
+    measured: int
+    outcomes: Interval | None
+    """None if no wave was measured, or if they count different things: see `by_outcome`."""
+    by_outcome: list[OutcomeTotal]
+    profit: Interval | None
+    predicted_profit: float | None
+    roi: float | None
+    spend_not_measured: float
+    """The part of `spend` that is in no profit."""
+
+
+class Line(Account):
+    outcome: str | None
+    running_outcomes: Interval | None = None
+    """Of this list and the earlier ones that count the same thing."""
+    running_profit: Interval | None = None
+
+
+class Statement(BaseModel):
+    campaign: str
+    as_of: datetime | None
+    """Of the run that measured the waves."""
+    waves: list[Line]
+    lists: Totals
+    experiments: Totals
+    """The user's own waves."""
+
+
+def statement(campaign: str, as_of: datetime | None, books: list[Account]) -> Statement:
+    return Statement(
+        campaign=campaign,
+        as_of=as_of,
+        waves=_lines(books),
+        lists=add_up(account for account in books if account.is_list),
+        experiments=add_up(account for account in books if not account.is_list),
+    )
+
+
+def add_up(accounts: Iterable[Account]) -> Totals:
+    """The waves may be of several campaigns."""
+    waves = list(accounts)
+    measured = list(filter(_is_measured, waves))
+    priced, spends = [wave for wave in measured if wave.profit], [w.spend for w in waves if w.spend is not None]
+    by_outcome, profit = _by_outcome(measured), _total(priced, lambda wave: wave.profit)
+    forecasts = [wave.forecast.profit.estimate if wave.forecast and wave.forecast.profit else None for wave in priced]
+    return Totals(
+        contacted=sum(wave.contacted for wave in waves),
+        spend=sum(spends) if spends else None,
+        measured=len(measured),
+        outcomes=by_outcome[0].outcomes if len(by_outcome) == 1 else None,
+        by_outcome=by_outcome,
+        profit=profit,
+        predicted_profit=_sum_if_complete(forecasts),
+        roi=return_on(sum(wave.extra_spend or 0 for wave in priced), profit),
+        spend_not_measured=sum(wave.spend or 0 for wave in waves if not (_is_measured(wave) and wave.profit)),
+    )
+
+
+def _is_measured(account: Account) -> bool:
+    return account.status == "closed" and account.incremental_outcomes is not None
+
+
+def _total(waves: list[Account], figure: Callable[[Account], Interval | None]) -> Interval | None:
+    """Beside a standing holdout, it is not recorded which wave drew it, so every experiment counts as sharing it."""
+    any_standing = any(wave.standing for wave in waves)
+    fresh: list[Interval] = []
+    shared: list[Interval] = []
+    for wave in waves:
+        if found := figure(wave):
+            (shared if any_standing and not wave.is_list else fresh).append(found)
+    return total_of_draws(fresh, shared)
+
+
+def _by_outcome(measured: list[Account]) -> list[OutcomeTotal]:
+    alike: dict[str | None, list[Account]] = {}
+    for wave in measured:
+        alike.setdefault(wave.terms.counted if wave.terms else None, []).append(wave)
+    return [
+        OutcomeTotal(
+            outcome=_noun(waves[-1]) or "outcomes",
+            waves=len(waves),
+            outcomes=outcomes,
+            predicted=_sum_if_complete([wave.predicted_outcomes for wave in waves]),
+        )
+        for waves in alike.values()
+        if (outcomes := _total(waves, lambda wave: wave.incremental_outcomes))
+    ]
+
+
+def _sum_if_complete(values: list[float | None]) -> float | None:
+    return sum(filter(None, values)) if values and None not in values else None
+
+
+def _noun(account: Account) -> str | None:
+    return noun_of(account.terms.outcome, account.terms.binary_outcome) if account.terms else None
+
+
+def _lines(books: list[Account]) -> list[Line]:
+    outcomes: dict[str, Interval | None] = {}
+    profit, lines = None, []
+    for account in books:
+        line = Line(**dict(account), outcome=_noun(account))
+        if account.is_list and account.terms and _is_measured(account):
+            counted = account.terms.counted
+            outcomes[counted] = total_of_draws(list(filter(None, (outcomes.get(counted), line.incremental_outcomes))))
+            profit = total_of_draws(list(filter(None, (profit, line.profit))))
+            line = line.model_copy(update={"running_outcomes": outcomes[counted], "running_profit": profit})
+        lines.append(line)
+    return lines
+
+
+def accounts_table(lines: list[Line]) -> list[list[str]]:
+    """With its header. A column that would be blank is left out, and so is the outcome if they all share it."""
+    rows = list(map(_cells, lines))
+    titles = [title for title in (rows[0] if rows else ()) if any(row[title] for row in rows)]
+    if len({line.outcome for line in lines} - {None}) == 1:
+        titles.remove("Outcome")
+    return [titles, *([row[title] for title in titles] for row in rows)]
+
+
+def _cells(line: Line) -> dict[str, str]:
+    def number(value: float | None, layout: str) -> str:
+        return "" if value is None else format(value, layout)
+
+    def ranged(found: Interval | None) -> str:
+        return total(found) if found else ""
+
+    expected_profit = line.forecast.profit if line.forecast else None
+    households = " households" if line.terms and line.terms.unit == "household" else ""
+    return {
+        "Wave": line.wave,
+        "Status": line.status,
+        "Contacted": f"{line.contacted:,}{households}" if line.contacted else "",
+        "Outcome": line.outcome or "",
+        "Forecast": number(line.predicted_outcomes, "+,.0f"),
+        "Change in outcomes": ranged(line.incremental_outcomes) or NO_RESULT[line.status],
+        "Running total": ranged(line.running_outcomes),
+        "Spend": number(line.spend, ",.0f"),
+        "Forecast profit": number(expected_profit.estimate if expected_profit else None, "+,.0f"),
+        "Profit": ranged(line.profit),
+        "Running profit": ranged(line.running_profit),
+        "Cost per outcome": number(line.cost_per_incremental_outcome, ",.2f"),
+        "ROI": number(line.roi, "+.0%"),
+    }
+
+
+def totals_in_words(title: str, totals: Totals) -> list[str]:
+    """Nothing if nothing was sent."""
+    if not totals.contacted:
+        return []
+    spend = "" if totals.spend is None else f" for a spend of {totals.spend:,.0f}"
+    sentences = [f"{title}: {totals.contacted:,} contacts{spend}."]
+    for each in totals.by_outcome:
+        waves = f"{each.waves} closed wave{'' if each.waves == 1 else 's'}"
+        sentences.append(f"Change in {each.outcome} over {waves}: {total(each.outcomes)}{_against(each.predicted)}.")
+    if totals.profit:
+        roi = "" if totals.roi is None else f" ROI: {totals.roi:+.0%}."
+        sentences.append(f"Profit: {total(totals.profit)}{_against(totals.predicted_profit)}.{roi}")
+    if totals.profit and totals.spend_not_measured:
+        sentences.append(f"That leaves out {totals.spend_not_measured:,.0f} spent on waves with no result.")
+    return [" ".join(sentences)]
+
+
+def _against(predicted: float | None) -> str:
+    return "" if predicted is None else f", against a forecast of {predicted:+,.0f}"
+
+
+def statement_in_words(found: Statement) -> list[str]:
+    """What stands under its table."""
+    return [
+        *totals_in_words("Published lists", found.lists),
+        *totals_in_words("Your own experiments", found.experiments),
+        *(f"{line.wave}: {line.note}" for line in found.waves if line.note),
+    ]
