@@ -5,31 +5,37 @@ from dataclasses import replace
 import numpy as np
 
 from liftline.models.core.estimate import Interval
-from liftline.models.core.trial import Trial
+from liftline.models.core.trial import CONTROL, Trial
 from liftline.models.metrics.effects import average_effects
 
-# About one group in a hundred that the arm never touched differs by this many times its 95% margin.
-MARGINS = 1.3
-# A running total is tied to the outcome as closely as this, or more.
-CLOSE_TIE = 0.2
+# This many times its 95% margin makes a range of 99%.
+MARGINS = 1.31
+# The factor by which narrowing may bend an effect unnoticed.
+TOLERATED_DISTORTION = 1.25
 
 
 def may_be_changed_by_arm(trial: Trial, is_member: np.ndarray) -> bool:
-    """Whether the arms hold different shares of members, or membership looks like a record of the outcome.
+    """Whether the arms hold different shares of members, or membership could be a record of the outcome.
 
-    The second matters where a message helps some and harms others, since it then moves people both ways.
+    A running total is tied to the outcome, but so is a country where people buy more. They differ in that an arm
+    which changes the outcome also changes the total. Where the rows are too few to see that, the tie counts.
     """
     if is_member.all() or not is_member.any():
         return False
     shifts = average_effects(replace(trial, outcome=is_member.astype(float)))
-    if any(map(_is_clear, shifts.values())):
+    if not all(_allows(shift, 0) for shift in shifts.values()):
         return True
-    control = trial.arm == 0
-    members, outcomes = is_member[control], trial.outcome[control]
-    return bool(
-        np.ptp(outcomes) and members.any() != members.all() and abs(np.corrcoef(members, outcomes)[0, 1]) > CLOSE_TIE
-    )
+    members, outcomes = is_member[trial.arm == CONTROL], trial.outcome[trial.arm == CONTROL]
+    if not (members.any() and np.ptp(outcomes)):
+        return False
+    # Choosing rows by their outcome scales an effect about as it scales the outcome's variance, or an amount's mean.
+    size = np.var if trial.is_binary else np.mean
+    inside, overall = abs(size(outcomes[members])), abs(size(outcomes))
+    if overall / TOLERATED_DISTORTION < inside < overall * TOLERATED_DISTORTION:
+        return False
+    slope, effects = np.cov(members, outcomes)[0, 1] / np.var(outcomes, ddof=1), average_effects(trial)
+    return all(_allows(shift, slope * effects[arm].estimate) for arm, shift in shifts.items())
 
 
-def _is_clear(shift: Interval) -> bool:
-    return abs(shift.estimate) > MARGINS * (shift.high - shift.estimate)
+def _allows(found: Interval, value: float) -> bool:
+    return abs(found.estimate - value) <= MARGINS * (found.high - found.estimate)

@@ -26,6 +26,14 @@ def shap_values(predict: Predict, features: np.ndarray, groups: Groups) -> tuple
     return rows, values.reshape(len(groups), ORDERS, len(rows), -1).mean(axis=1)
 
 
+def shap_values_of(predict: Predict, person: np.ndarray, background: np.ndarray, groups: Groups) -> np.ndarray:
+    """For one row of features, as groups by outputs. They add up to its prediction less the background's mean."""
+    people = np.tile(person, (len(background), 1))
+    used = _influential_groups(predict, people, background, groups)
+    orders = np.random.default_rng(0).permuted(np.tile(used, (len(background), 1)), axis=1)
+    return _contributions(predict, people, background, groups, orders).mean(axis=1)
+
+
 def _influential_groups(predict: Predict, people: np.ndarray, background: np.ndarray, groups: Groups) -> list[int]:
     """By permutation importance. Most models use few of many columns, and the others keep the person's own values."""
     predicted = predict(people)

@@ -5,6 +5,7 @@ import getpass
 import json
 import sys
 from contextlib import redirect_stdout
+from dataclasses import asdict
 from pathlib import Path
 
 from liftline.pipelines import runner
@@ -140,6 +141,24 @@ def rollback(arguments: argparse.Namespace) -> int:
     from liftline.pipelines.tools.rollback import rollback
 
     print(summary.of_run(rollback(arguments.campaign, arguments.to, arguments.valid_until)), end="")
+    return 0
+
+
+def explain(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.cli.explanation import in_words
+    from liftline.pipelines.tools.explain import explain
+
+    found = explain(arguments.campaign, arguments.id)
+    print(json.dumps(asdict(found), indent=2) if arguments.json else in_words(found))
+    return 0
+
+
+def what_if(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.cli.what_if import in_words
+    from liftline.pipelines.tools.what_if import what_if
+
+    found = what_if(arguments.campaign, arguments.budget, arguments.max_targets, arguments.value)
+    print(json.dumps(asdict(found), indent=2) if arguments.json else in_words(found))
     return 0
 
 

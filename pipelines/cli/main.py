@@ -127,6 +127,9 @@ def _parser() -> argparse.ArgumentParser:
     rollback.add_argument("--to", metavar="RUN", help="a run's id (default: the list before the latest)")
     rollback.add_argument("--valid-until", metavar="DATE", help="a new expiry (default: the list's own)")
 
+    _add_explain(commands.add_parser("explain", help="say why a person is on the live list, or is not"))
+    _add_what_if(commands.add_parser("what-if", help="the last run's list under another budget, size or value"))
+
     forget = commands.add_parser("forget", help="erase people from all that was stored, and from later lists")
     forget.add_argument("ids", nargs="*", metavar="ID", help="people's ids; put -- before one that starts with -")
     forget.add_argument("--file", help="a CSV or Parquet file of ids")
@@ -143,6 +146,22 @@ def _parser() -> argparse.ArgumentParser:
     airflow.add_argument("--port", type=int, default=8080, help="on 127.0.0.1 (default: %(default)s)")
     airflow.set_defaults(command=do.airflow)
     return parser
+
+
+def _add_explain(explain: argparse.ArgumentParser) -> None:
+    explain.add_argument("campaign", type=Path, help="the campaign file")
+    explain.add_argument("id", metavar="ID", help="the person's id; put -- before one that starts with -")
+    explain.add_argument("--json", action="store_true", help="print JSON")
+    explain.set_defaults(command=do.explain)
+
+
+def _add_what_if(what_if: argparse.ArgumentParser) -> None:
+    what_if.add_argument("campaign", type=Path, help="the campaign file")
+    what_if.add_argument("--budget", type=float, metavar="N", help="in place of policy.budget")
+    what_if.add_argument("--max-targets", type=int, metavar="N", help="in place of policy.max_targets")
+    what_if.add_argument("--value", type=float, metavar="N", help="in place of policy.value")
+    what_if.add_argument("--json", action="store_true", help="print JSON")
+    what_if.set_defaults(command=do.what_if)
 
 
 def _add_plan(plan: argparse.ArgumentParser) -> None:

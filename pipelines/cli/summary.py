@@ -54,7 +54,7 @@ def of_history(records: list[RunRecord], live: RunRecord | None) -> str:
         status = "unfinished" if record.status == "running" else record.status
         as_of = moment(record.as_of) if record.as_of else ""
         table.append((record.run_id, moment(record.started_at), as_of, status, f"{record.targets:,}", "; ".join(notes)))
-    return _aligned(table)
+    return aligned(table)
 
 
 def of_metrics(metrics: dict[str, Any]) -> str:
@@ -71,9 +71,9 @@ def of_metrics(metrics: dict[str, Any]) -> str:
 
 
 def of_comparison(comparison: dict[str, Any]) -> str:
-    return _aligned(comparison_table(comparison))
+    return aligned(comparison_table(comparison))
 
 
-def _aligned(table: Sequence[Sequence[str]]) -> str:
+def aligned(table: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in table)

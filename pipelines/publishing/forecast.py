@@ -18,10 +18,13 @@ def expected_total(evaluation: dict[str, Any], people: dict[str, int], measure: 
         return None
     per_contact = {reason: Interval(**measures[measure]) for reason, measures in evaluation["per_contact"].items()}
     if evaluation["by_share"]:
-        # Exploring took some of the model's choices, as it did of everybody.
-        chosen = people.get("model", 0) + people.get("holdout", 0)
-        unexplored = sum(people.values()) - people.get("explore", 0) - people.get("test", 0)
         by_share = ByShare(**evaluation["by_share"])
-        per_contact["model"] = by_share.per_contact(measure, per_contact["model"], chosen / max(unexplored, 1))
+        per_contact["model"] = by_share.per_contact(measure, per_contact["model"], share_picked(people))
     contacts = [people.get(reason, 0) for reason in per_contact]
     return Interval(*np.dot(contacts, list(map(astuple, per_contact.values()))).tolist())
+
+
+def share_picked(people: dict[str, int]) -> float:
+    """By the model, of all the eligible. Exploring took some of its choices, as it did of everybody."""
+    unexplored = sum(people.values()) - people.get("explore", 0) - people.get("test", 0)
+    return (people.get("model", 0) + people.get("holdout", 0)) / max(unexplored, 1)

@@ -14,7 +14,7 @@ CLEAR_TREND = 0.5
 
 def describe_drivers(model: Learner, features: np.ndarray, catalog: list[Feature]) -> dict[str, list[dict[str, Any]]]:
     """Per message, the columns that move its uplift most."""
-    groups = _columns_by_source(catalog)
+    groups = columns_by_source(catalog)
     if not groups or not len(features):
         return {}
     rows, values = shap_values(model.predict, features, list(groups.values()))
@@ -24,7 +24,7 @@ def describe_drivers(model: Learner, features: np.ndarray, catalog: list[Feature
     }
 
 
-def _columns_by_source(catalog: list[Feature]) -> dict[str, list[int]]:
+def columns_by_source(catalog: list[Feature]) -> dict[str, list[int]]:
     """A category's one-hots count as one column, and so does a sequence."""
     groups: dict[str, list[int]] = {}
     for number, feature in enumerate(catalog):

@@ -1,0 +1,240 @@
+"""`liftline what-if`: the last run's gate, list design and forecast again, under other terms. It writes nothing."""
+
+from dataclasses import asdict, astuple, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from liftline.models.core.estimate import Interval
+from liftline.models.core.parts import Parts
+from liftline.models.evaluation.forecast import Choices, choices_of
+from liftline.models.evaluation.gate import Gate, ModelTest, judge
+from liftline.models.evaluation.other_terms import Influence, budget_for, influence_of, paired_difference, spend_at_peak
+from liftline.pipelines.config.campaign import load_campaign
+from liftline.pipelines.config.policy import Policy
+from liftline.pipelines.config.section import from_options
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.publishing.forecast import expected_total, share_picked
+from liftline.pipelines.report.outcome import outcome_noun
+from liftline.pipelines.store.damage import reading_stored
+from liftline.pipelines.store.drawn import as_drawn, read_screened
+from liftline.pipelines.store.evidence import read_evidence
+from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, read_details
+from liftline.pipelines.store.history import is_backfill, list_runs, live_record
+from liftline.pipelines.store.record import RunRecord
+from liftline.pipelines.targeting.assignments import draw_assignments
+from liftline.pipelines.targeting.new_messages import rule_of_list
+from liftline.pipelines.targeting.policy import list_terms, policy_of
+
+TERMS = {"budget", "max_targets", "value"}
+SCORED = ("published", "awaiting_approval", "held", "draft", "backfill")
+NOTHING = Interval(0, 0, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    targets: int
+    spend: float | None
+    """None without policy.costs."""
+    outcomes: Interval | None
+    """Added, or with the goal of fewer, avoided. None for a random test, which has no forecast."""
+    profit: Interval | None
+    """None also without policy.value."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario(Figures):
+    terms: dict[str, float | None]
+    rule: str
+    targets_by_arm: dict[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhatIf(Scenario):
+    """Its own figures are those under the terms that were asked about."""
+
+    campaign: str
+    run_id: str
+    outcome: str
+    """What the outcomes are called."""
+    today: Scenario
+    difference: Figures
+    unproven: Scenario | None
+    """The model's list, if the gate would hold it back."""
+    break_even_budget: Interval | None
+    """Where the measured profit is highest. None without costs, and where control is a message."""
+    highest_budget: float | None
+    """The model would spend no more than this, whatever the budget."""
+    notes: list[str] = field(default_factory=list)
+
+
+def what_if(
+    campaign_file: Path | str, budget: float | None = None, max_targets: int | None = None, value: float | None = None
+) -> WhatIf:
+    """A term that is not given stays as it was in the last run."""
+    campaign = load_campaign(Path(campaign_file))
+    out = campaign_folder(Path(campaign_file), campaign)
+    folder, last = _last_scored(out)
+    stored, given = (
+        _StoredRun(folder, as_drawn(out, last)),
+        {"budget": budget, "max_targets": max_targets, "value": value},
+    )
+    today = _List(stored, stored.record)
+    settings = stored.record.policy.model_dump() | {name: term for name, term in given.items() if term is not None}
+    asked = today.under(from_options(Policy, settings))
+    models_list = _List(stored, asked.record.changed(rule="targeted")) if asked.rule in ("hold", "test") else asked
+    break_even, highest = _break_even(models_list)
+    return WhatIf(
+        **vars(asked.scenario),
+        campaign=campaign.name,
+        run_id=last.run_id,
+        outcome=outcome_noun(last),
+        today=today.scenario,
+        difference=_difference(asked, today),
+        unproven=None if models_list is asked else models_list.scenario,
+        break_even_budget=break_even,
+        highest_budget=highest,
+        notes=_notes(last, live_record(out)),
+    )
+
+
+def _last_scored(out: Path) -> tuple[Path, RunRecord]:
+    """A backfill of an earlier week does not count."""
+    live = live_record(out)
+    for record in list_runs(out):
+        if live and record.run_id == live.run_id:
+            folder, record = (out / "latest").resolve(), live
+        elif record.status in SCORED and not (live and is_backfill(record, live)):
+            folder = out / "runs" / record.run_id
+        else:
+            continue
+        if not all((folder / name).exists() for name in (*DRAWN_FROM, EXCLUDED)):
+            raise InputError(
+                f"Run {record.run_id} no longer has its scores and evidence, as it was pruned or made by an earlier "
+                "release. Run the campaign again, with --no-publish to leave the latest list alone."
+            )
+        return folder, record
+    raise InputError("No run of this campaign has scored anybody yet. Run it first.")
+
+
+class _StoredRun:
+    def __init__(self, folder: Path, record: RunRecord) -> None:
+        self.record, self.scores = record, folder / "scores.parquet"
+        with reading_stored(folder, "run the campaign again"):
+            self.people, self.evidence = read_screened(folder), read_evidence(folder, record.arms)
+        evaluation = read_details(folder, "evaluation")
+        self.error_rate, self.eligible = evaluation["error_rate"], evaluation["eligible"]
+        self.clustered = not self.people["unit"].is_unique
+
+    def test(self, record: RunRecord, held_out_only: bool) -> ModelTest:
+        rows, held_out_only = self.evidence, held_out_only or bool(record.effect_moved_in)
+        gate = Gate(rows.trial, policy_of(record), self.eligible, rows.adjustment, held_out_only)
+        return gate.test(rows.held_out, **rows.predictions)
+
+
+class _List:
+    """The list that a run with this record would draw."""
+
+    def __init__(self, stored: _StoredRun, record: RunRecord, test: ModelTest | None = None) -> None:
+        self.stored, self.rule = stored, rule_of_list(record)
+        self.record, self._test = record.changed(rule=self.rule), test
+        self.people: dict[str, int] = {}
+        """The eligible, by their `reason`."""
+        self.targets_by_arm: dict[str, int] = {}
+        self.spend = 0.0
+        if self.rule != "hold":
+            self._draw()
+
+    def under(self, settings: Policy) -> _List:
+        """The gate judges anew, since which list pays depends on the terms."""
+        if settings == self.record.policy:
+            return self
+        record = self.record.changed(policy=settings)
+        verdict = judge(test := self.stored.test(record, held_out_only=False), self.stored.error_rate)
+        return _List(self.stored, record.changed(rule=verdict.rule, best_arm=verdict.best_arm), test)
+
+    def _draw(self) -> None:
+        stored = self.stored
+        terms = list_terms(self.record, stored.clustered)
+        if assignments := draw_assignments(terms, Parts([stored.scores]), Parts([stored.people])):
+            drawn = assignments.whole
+            self.people, self.spend = drawn["reason"].value_counts().to_dict(), float(drawn["cost"].sum())
+            self.targets_by_arm = drawn["arm"][drawn["gain"].notna()].value_counts().to_dict()
+
+    @cached_property
+    def test(self) -> ModelTest:
+        return self._test or self.stored.test(self.record, held_out_only=self.rule == "targeted")
+
+    @cached_property
+    def choices(self) -> Choices:
+        settings = self.record.policy
+        return choices_of(self.test, self.record.arm_for_everyone, settings.holdout, settings.explore)
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        settings, totals = self.record.policy, dict.fromkeys(("outcomes", "gain"), None if self.people else NOTHING)
+        if self.people and self.rule != "test":
+            forecast = asdict(self.choices.forecast())
+            totals = {measure: expected_total(forecast, self.people, measure) for measure in totals}
+        return Scenario(
+            terms=settings.model_dump(include=TERMS),
+            rule=str(self.rule),
+            targets=sum(self.targets_by_arm.values()),
+            targets_by_arm=self.targets_by_arm,
+            spend=self.spend if settings.costs else None,
+            outcomes=totals["outcomes"],
+            profit=totals["gain"] if settings.value else None,
+        )
+
+    def influence(self, in_outcomes: bool) -> Influence:
+        rows = self.stored.evidence.held_out
+        if not self.people:
+            return Influence.of_no_list(len(rows))
+        if self.choices.evaluator is not self.test.held_out:
+            rows = np.ones(len(rows), bool)
+        return influence_of(self.choices, rows, self.people, share_picked(self.people), in_outcomes)
+
+
+def _difference(asked: _List, today: _List) -> Figures:
+    new, old, unit = asked.scenario, today.scenario, today.stored.evidence.trial.unit
+
+    def paired(one: Interval | None, other: Interval | None, in_outcomes: bool) -> Interval | None:
+        if not (one and other):
+            return None
+        if asked is today:
+            return NOTHING
+        influences = asked.influence(in_outcomes), today.influence(in_outcomes)
+        return paired_difference(one.estimate - other.estimate, *influences, unit)
+
+    return Figures(
+        targets=new.targets - old.targets,
+        spend=None if new.spend is None else asked.spend - today.spend,
+        outcomes=paired(new.outcomes, old.outcomes, in_outcomes=True),
+        profit=paired(new.profit, old.profit, in_outcomes=False),
+    )
+
+
+def _break_even(limited: _List) -> tuple[Interval | None, float | None]:
+    """The budget with the most profit, and the highest that the model would use. The other limits stay."""
+    settings, stored = limited.record.policy, limited.stored
+    if not settings.costs or limited.record.control_is_message:
+        return None, None
+    unlimited = limited
+    if settings.budget:
+        unlimited = _List(stored, limited.record.changed(policy=settings.model_copy(update={"budget": None})))
+    policy, test = policy_of(unlimited.record), unlimited.test
+    stretch = policy.list_stretch(settings.holdout, settings.explore)
+    per_person = spend_at_peak(test.held_out, test.predicted, unlimited.record.arm_for_everyone, stretch)
+    spends = [min(spend * stored.eligible, unlimited.spend) for spend in astuple(per_person)]
+    return Interval(*(budget_for(policy, spend) for spend in spends)), budget_for(policy, unlimited.spend)
+
+
+def _notes(last: RunRecord, live: RunRecord | None) -> list[str]:
+    notes = []
+    if last.status != "published":
+        older = f" The live list, {live.wave}, is from an earlier run." if live else ""
+        notes.append(f"The status of this run is {last.status}, so no list of it is live.{older}")
+    if last.restored_run or last.counts.get("withdrawn"):
+        notes.append("These figures are of the list as it was drawn, with anybody who has been taken off since.")
+    return notes
