@@ -61,7 +61,7 @@ def stop_reasons(experiments) -> list[str]:
     for count, experiment in enumerate(experiments, 1):
         rows, scenario = experiment.rows, experiment.scenario
         split = dict(zip(experiment.arms, scenario.shares, strict=True))
-        design = Design(experiment.arms, split, scenario.logged, scenario.household > 1)
+        design = Design(experiment.arms, [split], scenario.logged, scenario.household > 1)
         newest = (rows["wave"] == rows["wave"].max()).to_numpy()
         for name, part in {"newest": newest, "all": np.ones(len(rows), bool)}.items():
             if name == "newest" or scenario.waves > 1:

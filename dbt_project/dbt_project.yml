@@ -33,6 +33,10 @@ models:
         stg_always_on: {+tags: always_on}
         stg_first_exposures: {+tags: first_exposures}
         stg_strata: {+tags: strata}
+      late:
+        +materialized: table
+        +tags: late_sends
+        stg_own_rows: {+materialized: view}
       lists:
         +materialized: table
         +tags: lists
@@ -45,6 +49,7 @@ models:
       int_orders: {+tags: orders}
       int_preferences: {+tags: preferences}
       int_recent: {+tags: recent}
+      int_unsent_effects: {+tags: unsent_effects}
       int_voting: {+tags: voting}
     marts:
       features: {+materialized: view}

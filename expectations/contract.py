@@ -36,9 +36,10 @@ def data_contract(max_staleness_days: float) -> Suite:
                 "Some outcomes are known.",
                 lambda row: (
                     f"No outcome is known yet: {row.open_windows:,} windows are still open at the cut-off and "
-                    f"{row.blank_outcomes:,} outcomes are blank. Run again with later data, or shorten "
-                    "outcome.window_days. A survey outcome needs an answer before the send, and one within that window."
-                ),
+                    f"{row.blank_outcomes:,} outcomes are blank. {row.next_closing} Run again with later data, or "
+                    "shorten outcome.window_days. A survey outcome needs an answer before the send, and one within "
+                    "that window."
+                ).replace("  ", " "),
                 low=1,
             ),
             Check(

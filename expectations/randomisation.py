@@ -6,7 +6,7 @@ from liftline.expectations.checks import Check, Skip, Suite, not_applicable
 from liftline.models.diagnostics.balance import FALSE_ALARM_RATE
 from liftline.models.diagnostics.leaks import MAX_OUTCOME_EXPLAINED
 
-MAX_SHARE_IN_TWO_ARMS = 0.001
+MAX_SHARE_IN_TWO_ARMS = 0.01
 MAX_SHARE_WITHOUT_OVERLAP = 0.1
 # A z-score on n units is at most the root of n, and it takes 3.29 to fail.
 MIN_UNITS_TO_FAIL = 11
@@ -31,8 +31,9 @@ def randomisation(name: str, randomised: bool = True) -> Suite:
             "share_in_two_arms",
             "Each person or household is in one arm.",
             lambda row: (
-                f"In {row.subject}, {row.in_two_arms:,} people or households are in two arms. Remove the "
-                "wrong rows, or name the 'wave' column if these were separate sends."
+                f"In {row.subject}, {row.in_two_arms:,} people or households are in two arms, which is over "
+                f"{MAX_SHARE_IN_TWO_ARMS:.0%}. Remove the wrong rows, or name the 'wave' column if these were "
+                "separate sends."
             ),
             high=MAX_SHARE_IN_TWO_ARMS,
             skip=_skip_two_arms,

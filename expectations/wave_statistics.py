@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 
 from liftline.expectations.randomisation import MIN_UNITS_TO_FAIL
 from liftline.models.core.matrices import rows_at
+from liftline.models.core.parts import add
 from liftline.models.core.trial import Trial, arm_shares
 from liftline.models.diagnostics.balance import (
     FALSE_ALARM_RATE,
@@ -32,10 +35,15 @@ Totals = dict[tuple[int, ...], np.ndarray]
 @dataclass(frozen=True)
 class Design:
     arms: Sequence[str]
-    split: Mapping[str, float] | None
+    splits: Sequence[Mapping[str, float]]
     probabilities_logged: bool
     clustered: bool
     has_ids: bool = True
+
+    def split_for(self, sizes: Mapping[str, int]) -> Mapping[str, float] | None:
+        """The one with just these arms. A small wave may lack an arm by chance, and then gets its best fit."""
+        wider = [split for split in self.splits if sizes.keys() <= split.keys()]
+        return max(wider, key=lambda split: (len(split) == len(sizes), planned_split_p(sizes, split)), default=None)
 
 
 def block_totals(rows: pd.DataFrame, design: Design) -> tuple[Totals, Totals]:
@@ -53,6 +61,7 @@ def wave_sums(
     """
     units = randomised_units(rows, design)
     randomised = units[units["probability"] < 1]
+    own = randomised.loc[randomised["list_number"] == 0, ["wave_number", "arm"]]
     trial, cells = as_trial(randomised, design, totals[0])
     missing_by_arm, is_missing = randomised.groupby("arm")["missing"], randomised[["missing"]].to_numpy(np.float32)
     measured, unit_features, measured_cells = measured_units(rows, features, design, totals[1])
@@ -62,7 +71,7 @@ def wave_sums(
         "in_two_arms": int(units["in_two_arms"].sum()),
         "own_rows": int((rows["list_number"] == 0).sum()),
         # A published list has its own shares, which were fixed and cannot be off.
-        "own_by_arm": randomised["arm"][randomised["list_number"] == 0].value_counts().to_dict(),
+        "own_by_wave": {wave: arms.value_counts().to_dict() for wave, arms in own.groupby("wave_number")["arm"]},
         "randomised_by_arm": missing_by_arm.size().to_dict(),
         "missing_by_arm": missing_by_arm.sum().to_dict(),
         "assignment": assignment_sums(trial, cells) if design.probabilities_logged else {},
@@ -87,23 +96,35 @@ def wave_statistics(subject: str, sums: Mapping[str, Any], names: Sequence[str],
 
 def _ratio_figures(sums: Mapping[str, Any], design: Design) -> dict[str, Any]:
     """`lowest_ratio_p` is the least that the test could have given on this many units."""
-    sizes, split = sums["own_by_arm"], design.split or {}
-    ratio_p = lowest_p = 1.0
+    by_wave = list(sums["own_by_wave"].values())
+    sizes, ratio_p, lowest_p = reduce(add, by_wave, {}), 1.0, 1.0
+    split: Mapping[str, float] = {}
     if design.probabilities_logged:
         ratio_p = assignment_p(sums["assignment"])
         lowest_p = 0 if sum(sums["randomised_by_arm"].values()) >= MIN_UNITS_TO_FAIL else 1
-    elif sizes and split:
-        ratio_p = planned_split_p(sizes, split)
+    elif tested := _pooled_by_split(by_wave, design):
+        sizes, split = min(tested, key=lambda pair: planned_split_p(*pair))
+        ratio_p = min(1, len(tested) * planned_split_p(sizes, split))
         lowest_p = planned_split_p({min(split, key=split.__getitem__): sum(sizes.values())}, split)
     return {
         "ratio_p": ratio_p,
         "lowest_ratio_p": lowest_p,
-        "has_plan": design.probabilities_logged or bool(split),
+        "has_plan": design.probabilities_logged or bool(design.splits),
         "shares": _percentages({arm: sizes[arm] / sum(sizes.values()) for arm in sorted(sizes)}),
         "planned": "the logged probability of the arm that each person got"
         if design.probabilities_logged
         else f"the planned split of {_percentages(split)}",
     }
+
+
+def _pooled_by_split(waves: list[dict[str, int]], design: Design) -> list[tuple[dict[str, int], Mapping[str, float]]]:
+    """Each split that has waves, after the arms' sizes in all of those."""
+    splits = [design.split_for(sizes) for sizes in waves]
+    return [
+        (reduce(add, compress(waves, (each is split for each in splits))), split)
+        for split in design.splits
+        if split in splits
+    ]
 
 
 def _missing_figures(sums: Mapping[str, Any]) -> dict[str, Any]:

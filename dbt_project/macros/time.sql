@@ -33,6 +33,10 @@
     ({{ microseconds_between(earlier, later) }} / 86400e6)
 {%- endmacro %}
 
+{% macro dates_between(earlier, later) -%}
+    round({{ days_between('cast(' ~ earlier ~ ' as timestamp)', 'cast(' ~ later ~ ' as timestamp)') }})
+{%- endmacro %}
+
 {% macro local_date(time) -%}
     cast({{ convert_zone(time, 'UTC', var('time_zone')) }} as date)
 {%- endmacro %}

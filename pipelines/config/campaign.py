@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import ByteSize, Field, ValidationError, field_validator, model_validator
@@ -14,7 +14,7 @@ from liftline.pipelines.config.orders import check_order_costs
 from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.config.publish import Publish
-from liftline.pipelines.config.section import Names, Section, Share, in_sentences
+from liftline.pipelines.config.section import ONE_OR_MANY, Names, Section, Share, in_sentences
 from liftline.pipelines.config.sources import Sources
 from liftline.pipelines.config.spark import Spark
 from liftline.pipelines.core.catalog import column_key
@@ -37,8 +37,10 @@ class Experiment(Section):
         default="nothing", description="'message' if control is itself a message, as in A against B."
     )
     randomised: bool = Field(default=True, description="False for logs that were not randomised.")
-    split: dict[str, Share] | None = Field(
-        default=None, description="Each arm's planned share. Without it or 'probability', arm sizes are not checked."
+    split: Annotated[list[dict[str, Share]], ONE_OR_MANY] = Field(
+        default=[],
+        description="Each arm's planned share, or a list of these with one for each set of arms. Without it or "
+        "'probability', arm sizes are not checked.",
     )
     cluster: str | None = Field(
         default=None, description="The column of 'people' or 'table' that names the randomised household."
@@ -50,12 +52,18 @@ class Experiment(Section):
     wave_every: Literal["day", "week", "month"] = Field(
         default="day", description="How long a wave is, if there is no 'wave' column."
     )
+    late_days: int = Field(default=3, ge=0, le=6, description="How many days after its wave a late send may come.")
     exclude_waves: Names = Field(default=[], description="Waves to leave out.")
 
     @model_validator(mode="after")
     def _split_adds_up(self) -> Self:
-        if self.split:
-            check_split(self.split)
+        for split in self.split:
+            check_split(split)
+        if len({frozenset(map(column_key, split)) for split in self.split}) < len(self.split):
+            raise ValueError(
+                "two entries of 'split' have the same arms, so no wave could be told which is its own. If the shares "
+                "changed between waves, log each person's 'probability' instead."
+            )
         return self
 
 

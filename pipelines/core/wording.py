@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from liftline.models.core.estimate import Interval
 
@@ -22,8 +22,8 @@ def choices(wrong: str, known: Iterable[str]) -> str:
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from {listing(known, 20)}."
 
 
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+def moment(time: datetime, zone: tzinfo = UTC) -> str:
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M} {zone}"
 
 
 def figure(value: float, binary: bool, more_places: int = 0) -> str:

@@ -1,14 +1,11 @@
 """Tells dbt which of the campaign rules apply, and reads back what its staging models found."""
 
 import json
-from datetime import UTC
 
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.core.database import Connection, first_row
 from liftline.pipelines.errors import InputError, ValidationFailed
-from liftline.pipelines.ingest.ledger import MIN_SHARE_SENT
 from liftline.pipelines.store.counts import Counts
-from liftline.pipelines.store.record import SentList
 
 MAX_SHARE_OF_HOLDOUT_SENT = 0.001
 
@@ -19,6 +16,8 @@ def optional_parts(campaign: Campaign, has_lists: bool, has_untimed_controls: bo
     may_be_always_on = first_only is None and sources.exposures and not sources.exposures.wave
     parts = {
         "lists": has_lists,
+        "unsent_effects": has_lists and campaign.policy.frequency_cap and campaign.outcome.events,
+        "late_sends": sources.exposures and campaign.experiment.late_days,
         "control_times": has_untimed_controls,
         "holdout_twins": sources.holdout and not sources.holdout.wave,
         "holdout_waves": sources.holdout and sources.holdout.wave,
@@ -47,23 +46,6 @@ def dbt_options(campaign: Campaign, parts: dict[str, bool]) -> list[str]:
     return ["--vars", json.dumps(variables), "--exclude", *(f"tag:{part}" for part in unused)]
 
 
-def read_sent_lists(con: Connection) -> list[SentList]:
-    """In the order in which they went out."""
-    fields = list(SentList.model_fields)
-    rows = con.execute(f"select {', '.join(fields)} from stg_sent_lists order by list_number").fetchall()
-    found = (dict(zip(fields, row, strict=True)) for row in rows)
-    return [SentList(**sent | {"first_send": sent["first_send"].replace(tzinfo=UTC)}) for sent in found]
-
-
-def notes_on_unsent_lists(con: Connection) -> list[str]:
-    unsent = "select distinct list_wave from stg_list_sends anti join stg_list_starts using (list_wave) order by 1"
-    return [
-        f"The log has sends for {wave}, but under {MIN_SHARE_SENT:.0%} of its rows match by id and arm, so "
-        "it counts as never sent."
-        for (wave,) in con.execute(unsent).fetchall()
-    ]
-
-
 def read_arms(con: Connection) -> list[str]:
     return sorted(arm for (arm,) in con.execute("select distinct spelling from stg_arms").fetchall())
 
@@ -73,6 +55,8 @@ def count_exposures(con: Connection, parts: dict[str, bool]) -> Counts:
     counts = Counts(exposures=exposures)
     if parts["first_exposures"] and con.execute("from stg_first_exposures limit 1").fetchall():
         counts["repeated_exposures"] = repeats
+    if parts["late_sends"]:
+        (counts["late_sends"],) = first_row(con, "select count(*) from stg_late_sends where is_new")
     if parts["holdout_twins"]:
         (counts["held_out_but_sent"],) = first_row(con, "select count(*) from stg_held_out where was_sent")
     return counts

@@ -67,6 +67,7 @@ def create_settings(con: Connection, campaign: Campaign, times: Cutoff, has_date
             {not (control_is_message or campaign.sources.holdout)} as logs_controls,
             {MIN_SHARE_SENT}::double as min_share_sent,
             {literal(experiment.wave_every)} as wave_every,
+            {experiment.late_days} as late_days,
             {literal(measure)} as measure,
             {outcome.delay_days}::double as delay_days,
             {outcome.window_days}::double as window_days,

@@ -6,6 +6,7 @@ from typing import Any
 from liftline.models.core.estimate import Interval
 from liftline.pipelines.core.wording import figure, listing, moment, total, with_range
 from liftline.pipelines.report.decision import decision, headline
+from liftline.pipelines.report.last_list import last_list
 from liftline.pipelines.report.outcome import outcome_noun
 from liftline.pipelines.store.record import RunRecord
 
@@ -25,6 +26,9 @@ SET_ASIDE = {
     "exposures_of_unknown_people": "exposures are of people who are not in sources.people, and have blank columns",
     "events_with_no_id": "events have no id",
     "held_out_but_sent": "held-out people were sent something, and count as held out",
+    "late_sends": "rows came up to experiment.late_days after their wave, and count with it",
+    "people_in_two_arms": "people are in two arms of a wave, and count in the one that they got first",
+    "capped_outcomes": "outcomes were cut down to outcome.cap",
     "repeated_exposures": "rows repeat an earlier send and were ignored",
     "rows_beyond_the_tests": "rows, drawn at random, were left out of the leak and balance tests to fit memory_limit",
     "rows_beyond_memory": "rows, drawn at random, were left out of training to fit memory_limit. The effects use them",
@@ -70,7 +74,7 @@ def findings(record: RunRecord) -> list[str]:
     """What a person should know before acting on the run, most important first."""
     summary = [headline(record), *decision(record)]
     if record.status in ("rejected", "failed"):
-        return summary + withdrawals(record)
+        return summary + withdrawals(record) + last_list(record)
     return [
         *summary,
         *([] if record.randomised else [ASSUMPTION]),
@@ -166,14 +170,7 @@ def alerts(record: RunRecord) -> list[str]:
         )
     if record.status == "held" and record.sent_lists and not record.policy.test_if_held:
         lines.append("With nothing sent, no new evidence will come. To keep learning, set policy.test_if_held.")
-    for sent in record.sent_lists[-1:]:
-        if sent.sent < sent.listed or sent.held_out_contacted or sent.late_or_repeated:
-            lines.append(
-                f"Of {sent.wave}, {sent.sent:,} of {sent.listed:,} rows were sent, and "
-                f"{sent.held_out_contacted:,} held-out people were contacted. Another {sent.late_or_repeated:,} sends "
-                "were late or repeated."
-            )
-    return lines
+    return lines + last_list(record)
 
 
 def comparison_table(comparison: dict[str, Any]) -> list[tuple[str, ...]]:

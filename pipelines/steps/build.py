@@ -10,18 +10,21 @@ from liftline.pipelines.core.files import replacing
 from liftline.pipelines.features import staging
 from liftline.pipelines.features.marts import LEADING_COLUMNS
 from liftline.pipelines.features.own_models import build_own_models, gather_own_columns
+from liftline.pipelines.features.sent_lists import read_sent_lists, read_unsent_lists
 from liftline.pipelines.ingest.labels import find_control, resolve_policy
 from liftline.pipelines.steps.audience_rule import apply_audience
 from liftline.pipelines.steps.result import StepResult, reporting
 from liftline.pipelines.store.folder import FEATURES
 from liftline.pipelines.store.ledger import earlier_entries
-from liftline.pipelines.store.record import SentList
+from liftline.pipelines.store.lists import SentList, UnsentList
 from liftline.pipelines.store.run import Run
+from liftline.pipelines.validation.lists import review_silent_log
 
 
 @dataclass(frozen=True, kw_only=True)
 class Matched(StepResult):
     sent_lists: list[SentList]
+    unsent_lists: list[UnsentList]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +47,7 @@ def build(run: Run, engine: Engine) -> list[StepResult]:
         warehouse.dbt(["build", "--exclude-resource-type", "unit_test", *staging.dbt_options(campaign, parts)])
         with warehouse.connect() as con:
             if has_lists:
-                found.append(Matched(sent_lists=staging.read_sent_lists(con), notes=staging.notes_on_unsent_lists(con)))
+                found.append(_match_lists(con, run, parts["unsent_effects"]))
             found.append(StepResult(counts=(counts := staging.count_exposures(con, parts))))
             staging.refuse_blanks_outside_lists(con, campaign)
             staging.refuse_contacted_holdout(con, counts)
@@ -54,6 +57,13 @@ def build(run: Run, engine: Engine) -> list[StepResult]:
         with warehouse.connect() as con:
             _export(con, run, engine, own_tables)
         return found
+
+
+def _match_lists(con: Connection, run: Run, has_effects: bool) -> Matched:
+    assert run.record.as_of
+    unsent = read_unsent_lists(con, has_effects)
+    doubts = review_silent_log(run.campaign, unsent, run.record.as_of)
+    return Matched(sent_lists=read_sent_lists(con), unsent_lists=unsent, doubts=doubts)
 
 
 def _resolve_arms(con: Connection, run: Run) -> ArmsResolved:

@@ -1,6 +1,6 @@
 """Measures the effects and the ranking, and asks the gate which list the evidence supports."""
 
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from liftline.models.core.estimate import Interval
 from liftline.models.evaluation.evaluator import NothingToCompare
 from liftline.models.evaluation.forecast import forecast
-from liftline.models.evaluation.gate import Gate, Rule
+from liftline.models.evaluation.gate import Gate, Rule, Verdict
 from liftline.models.evaluation.normalised import normalised_areas
 from liftline.models.metrics.effects import average_effects
 from liftline.pipelines.core.engine import Engine
@@ -16,6 +16,7 @@ from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.report.verdict import explain_verdict
 from liftline.pipelines.steps.audience import count_eligible
 from liftline.pipelines.steps.audience_rule import EvidenceRows, evidence_for_audience
+from liftline.pipelines.steps.outliers import review_outliers
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.dataset import Dataset, read_catalog, read_dataset, read_features, read_names
@@ -100,7 +101,12 @@ def evaluate(run: Run, engine: Engine) -> list[StepResult]:
     )
     effect_of_list = 0 if verdict.rule == "hold" else details["per_contact"]["model"]["outcomes"]["estimate"]
     tests = plan_tests(found.added_to(run.record), evidence.data.trial, effect_of_list, precedents.message_tests)
-    return [found, TestsPlanned(new_messages=tests)]
+
+    def judge(rows: Dataset) -> Verdict:
+        return _judge_models(run, precedents, replace(evidence, data=rows), audience["eligible"])[0].verdict
+
+    outliers = review_outliers(run.folder, evidence.data, evidence.adjustment, verdict, judge)
+    return [found, TestsPlanned(new_messages=tests), outliers]
 
 
 def _cross_fitted_outcomes(run: Run, data: Dataset) -> np.ndarray:

@@ -27,6 +27,7 @@ from liftline.pipelines.store.accounts import Account
 from liftline.pipelines.store.counts import as_counts
 from liftline.pipelines.store.dataset import read_catalog, read_names, write_frame
 from liftline.pipelines.store.folder import RunFolder
+from liftline.pipelines.store.history import is_backfill, live_record
 from liftline.pipelines.store.ledger import earlier_entries
 from liftline.pipelines.store.memory import most_feature_rows
 from liftline.pipelines.store.message_test import MessageTest
@@ -44,10 +45,12 @@ from liftline.pipelines.validation.blocks import (
     with_pooled_strata,
 )
 from liftline.pipelines.validation.bookkeeping import Export, update_books
-from liftline.pipelines.validation.contract import check_contract, check_marts, summarise_outcomes
-from liftline.pipelines.validation.design import excluded_waves, read_design, refuse_unplanned_arms
+from liftline.pipelines.validation.contract import check_contract, check_marts, count_capped, summarise_outcomes
+from liftline.pipelines.validation.design import excluded_waves, planned_arms, read_design, refuse_unplanned_arms
+from liftline.pipelines.validation.evidence import next_closing, review_lost_waves
 from liftline.pipelines.validation.leaks import check_leaks
 from liftline.pipelines.validation.list_arms import Sends, arms_of_lists
+from liftline.pipelines.validation.lists import why_not_learnt_from
 from liftline.pipelines.validation.orders import order_sizes, with_excess_over_cap
 from liftline.pipelines.validation.rows import read_rows, with_features
 from liftline.pipelines.validation.wave_column import doubt_wave_column
@@ -57,6 +60,9 @@ KEPT_COLUMNS = [
     *("exposure_id", "row", "training_row", "unit", "wave", "draw", "period", "list_number"),
     *("arm", "probability", "outcome", "comparable"),
 ]
+LATE_SENDS = (
+    " Rows of the days after a wave were read as its late sends. If they are not, set experiment.late_days to 0."
+)
 
 Rows = Parts[pd.DataFrame]
 
@@ -99,11 +105,11 @@ def validate(run: Run, engine: Engine) -> Validation:
         if run.campaign.experiment.strata:
             rows = with_pooled_strata(rows)
         block_counts = count_by_block(rows)
-        progress.add(waves=describe_waves(block_counts))
+        progress.add(waves=describe_waves(block_counts, str(run.record.control)))
         cells = cells_of(block_counts, str(run.record.control))
         design = read_design(run.campaign, cells.arms)
 
-        _check_data(run, engine, progress, rows, design, last_exposure=block_counts["last"].max())
+        _check_data(run, engine, progress, rows, design, block_counts)
         if run.record.randomised:
             progress.add(doubts=doubt_wave_column(run.campaign.sources.assignments.wave, rows, design))
         rows = with_comparable(with_blocks(rows, block_counts), cells)
@@ -134,21 +140,24 @@ def _reporting(folder: RunFolder) -> Iterator[_Progress]:
 
 
 def _check_data(
-    run: Run, engine: Engine, progress: _Progress, rows: Rows, design: Design, last_exposure: pd.Timestamp
+    run: Run, engine: Engine, progress: _Progress, rows: Rows, design: Design, block_counts: pd.DataFrame
 ) -> None:
-    of_lists = arms_of_lists(run.record, progress.found.waves)
-    failures = check_marts(
-        engine, progress.validator, run.folder, rows, [*design.split, *of_lists] if design.split else []
-    )
-    refuse_unplanned_arms(design, of_lists)
+    planned = planned_arms(design, arms_of_lists(run.record, progress.found.waves))
+    failures = check_marts(engine, progress.validator, run.folder, rows, planned)
+    refuse_unplanned_arms(design, planned)
     _stop_on(failures)
 
     outcomes = summarise_outcomes(rows)
     progress.add(binary_outcome=outcomes.is_binary, outcome_size=outcomes.size)
     progress.count(**outcomes.counts)
     # Surveys and elections may be reported long after the event log ends, but it must reach the sends.
-    needed_until = run.record.requested_as_of or last_exposure.tz_localize("UTC")
-    _stop_on(check_contract(progress.validator, run.campaign, outcomes, run.record.log_end, needed_until))
+    needed_until = run.record.requested_as_of or block_counts["last"].max().tz_localize("UTC")
+    closing = next_closing(block_counts, run.campaign) if outcomes.counts["open_windows"] else ""
+    _stop_on(check_contract(progress.validator, run.campaign, outcomes, run.record.log_end, needed_until, closing))
+    if closing:
+        progress.add(notes=[*progress.found.notes, closing])
+    if run.campaign.outcome.cap:
+        progress.count(capped_outcomes=rows.sum(count_capped))
 
 
 def _check_features_and_waves(
@@ -164,16 +173,20 @@ def _check_features_and_waves(
     _stop_on(leaks)
 
     waves, later_waves_possible = progress.found.waves, bool(run.folder.details("ingest")["later_exposures"])
+    excluded = excluded_waves(campaign.experiment.exclude_waves, [wave.wave for wave in waves], later_waves_possible)
     judged = judge_waves(
         RandomisationTests(progress.validator, parts, catalog, design, run.record.randomised),
         waves,
-        excluded_waves(campaign.experiment.exclude_waves, [wave.wave for wave in waves], later_waves_possible),
-        share_sent={sent.wave: sent.share_sent for sent in run.record.sent_lists},
+        excluded,
+        unfair_lists={sent.wave: why_not_learnt_from(sent) for sent in run.record.sent_lists},
     )
     progress.add(waves=judged.waves)
     run.folder.write_details("balance", judged.balance)
     if judged.refusal:
-        raise ValidationFailed(judged.refusal)
+        raise ValidationFailed(judged.refusal + (LATE_SENDS if run.record.counts.get("late_sends") else ""))
+    live = live_record(run.out)
+    before = live.waves if live and not is_backfill(run.record, live) else []
+    progress.add(doubts=progress.found.doubts + review_lost_waves(judged.waves, excluded, before))
 
 
 def _keep_sent_messages(run: Run, progress: _Progress, rows: Rows, known: Rows) -> Rows:

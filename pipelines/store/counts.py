@@ -17,6 +17,7 @@ class Counts(TypedDict, total=False):
     events_with_no_id: int
     forgotten: int
     held_out_but_sent: int
+    late_sends: int
     repeated_exposures: int
     rows_with_a_blank_arm: int
     # validate
@@ -24,6 +25,7 @@ class Counts(TypedDict, total=False):
     open_windows: int
     blank_outcomes: int
     exposures_of_unknown_people: int
+    capped_outcomes: int
     people_in_two_arms: int
     rows_beyond_the_tests: int
     rows_with_no_comparison: int

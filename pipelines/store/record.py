@@ -15,6 +15,7 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.accounts import Account, in_order
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.damage import reading_stored
+from liftline.pipelines.store.lists import SentList, UnsentList
 from liftline.pipelines.store.message_test import MessageTest
 
 SCHEMA_VERSION = 3
@@ -47,26 +48,10 @@ class Wave(BaseModel):
     overlapping: int
     """Rows whose window holds the same person's next exposure."""
     standing: bool
+    effective_size: float = 0
+    """The people in a 50/50 experiment that would be as precise."""
     used: bool = False
     note: str = ""
-
-
-class SentList(BaseModel):
-    """What the log shows of a published list."""
-
-    wave: str
-    entry: str
-    listed: int
-    sent: int
-    """Of the listed rows, before the window closed."""
-    late_or_repeated: int
-    held_out_contacted: int
-    others_contacted: int
-    first_send: datetime
-
-    @property
-    def share_sent(self) -> float:
-        return self.sent / self.listed
 
 
 class OutcomePart(BaseModel):
@@ -151,6 +136,7 @@ class RunRecord(BaseModel, frozen=True):
     alternatives: dict[str, Interval] = {}
     """The gains of the list and of simpler ones, over all eligible people."""
     sent_lists: list[SentList] = []
+    unsent_lists: list[UnsentList] = []
     accounts: list[Account] = []
     """Of every wave so far that has outcomes, whether or not the export still holds it."""
     open_accounts: list[Account] = []

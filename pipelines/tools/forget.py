@@ -1,5 +1,6 @@
 """`liftline forget`: takes people out of everything under a campaign's out/<name>/. It is safe to repeat."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -109,10 +110,12 @@ def _from_folder(erasure: Erasure, folder: Path) -> None:
 
 def _from_record(erasure: Erasure, folder: Path) -> None:
     """An error or a note may quote an id."""
-    record, hidden = read_record(folder), {each.lower() for each in erasure.ids}
+    record, hidden = read_record(folder), {f"'{each.lower()}'" for each in erasure.ids}
 
     def without_ids(sentence: str) -> str:
-        return "'".join("(forgotten)" if part.lower() in hidden else part for part in sentence.split("'"))
+        for quoted in filter(sentence.lower().__contains__, hidden):
+            sentence = re.sub(re.escape(quoted), "'(forgotten)'", sentence, flags=re.IGNORECASE)
+        return sentence
 
     reason = without_ids(record.reason) if record.status in ("rejected", "failed") else record.reason
     if (cleaned := record.changed(reason=reason, notes=list(map(without_ids, record.notes)))) != record:

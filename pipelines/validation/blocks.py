@@ -14,6 +14,7 @@ from liftline.models.core.parts import Parts
 from liftline.models.core.trial import CONTROL, control_first
 from liftline.models.metrics.effects import MIN_UNITS_PER_ARM
 from liftline.pipelines.store.record import Wave
+from liftline.pipelines.validation.evidence import effective_size
 
 SMALL_STRATUM = 200
 
@@ -56,6 +57,7 @@ def count_by_block(parts: Parts[pd.DataFrame]) -> pd.DataFrame:
             wave=("wave", "first"),
             people=("outcome", "size"),
             known=("outcome", "count"),
+            open=("is_open", "sum"),
             overlapping=("overlaps_next", "sum"),
             standing=("is_standing", "sum"),
             first=("exposed_at", "min"),
@@ -67,7 +69,7 @@ def count_by_block(parts: Parts[pd.DataFrame]) -> pd.DataFrame:
     return counts.groupby([*BLOCK_KEYS, "arm"]).agg(aggregations)
 
 
-def describe_waves(block_counts: pd.DataFrame) -> list[Wave]:
+def describe_waves(block_counts: pd.DataFrame, control: str) -> list[Wave]:
     return [
         Wave(
             wave=counts["wave"].iloc[0],
@@ -75,6 +77,7 @@ def describe_waves(block_counts: pd.DataFrame) -> list[Wave]:
             waiting=counts["people"].sum() - counts["known"].sum(),
             overlapping=counts["overlapping"].sum(),
             standing=bool(counts["standing"].sum()),
+            effective_size=effective_size(counts, control),
         )
         for _, counts in block_counts.groupby("wave_number")
     ]

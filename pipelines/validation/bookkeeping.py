@@ -17,6 +17,8 @@ from liftline.pipelines.validation.accounts import measure_waves
 # A few rows go when people are forgotten. More than that, and the export no longer has all of the wave.
 MIN_SHARE_STILL_KNOWN = 0.95
 OUTCOME_CHANGED = "The outcome was changed before it closed, so it has no forecast, and the new outcome's value."
+CONTAMINATED = "Too many of its held-out people were contacted for its result to be measured."
+RESULTS = ("incremental_outcomes", "profit", "roi", "cost_per_incremental_outcome")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ def update_books(out: Path, record: RunRecord, earlier: list[Entry], export: Exp
 
     books = {wave: account for wave, account in booked.items() if not _was_renamed(account, export)}
     standing = {wave.wave for wave in record.waves if wave.standing}
+    contaminated = {sent.wave for sent in record.sent_lists if sent.is_contaminated}
     for wave, account in measured.items():
         account = account.with_forecast(opening[wave].forecast).changed(
             is_list=opening[wave].is_list,
@@ -51,6 +54,8 @@ def update_books(out: Path, record: RunRecord, earlier: list[Entry], export: Exp
             first_send=export.first_sends[wave],
             outcomes_since=record.outcomes_since,
         )
+        if wave in contaminated:
+            account = account.changed(note=CONTAMINATED, **dict.fromkeys(RESULTS))
         if wave not in booked or _can_restate(booked[wave], account, export):
             books[wave] = account if export.can_price(account.terms or today) else _as_announced(account, record)
     for wave, entry in newest_versions(earlier).items():

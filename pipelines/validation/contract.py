@@ -76,8 +76,17 @@ def _outcome_sums(rows: pd.DataFrame) -> tuple[dict[str, int], dict[str, Any], d
     return counts, sums, dict.fromkeys(known.unique()[:OUTCOMES_TOLD_APART].tolist(), 1)
 
 
+def count_capped(rows: pd.DataFrame) -> int:
+    return int((rows["uncapped_outcome"].abs() > rows["outcome"].abs()).sum())
+
+
 def check_contract(
-    validator: Validator, campaign: Campaign, outcomes: OutcomeSummary, log_end: datetime | None, needed_until: datetime
+    validator: Validator,
+    campaign: Campaign,
+    outcomes: OutcomeSummary,
+    log_end: datetime | None,
+    needed_until: datetime,
+    next_closing: str = "",
 ) -> list[Failure]:
     """Only the first failure, because later ones follow from it."""
     figures = {
@@ -87,6 +96,7 @@ def check_contract(
         "staleness_days": max(0, (needed_until - log_end) / timedelta(days=1)) if log_end else None,
         "has_people": campaign.sources.people is not None,
         "known_people": outcomes.rows - outcomes.counts["exposures_of_unknown_people"],
+        "next_closing": next_closing,
         "outcomes": outcomes.nonzero,
         "distinct_outcomes": outcomes.distinct,
     }

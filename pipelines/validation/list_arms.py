@@ -9,7 +9,7 @@ import pandas as pd
 from liftline.models.core.parts import Parts
 from liftline.pipelines.store.message_test import MessageTest
 from liftline.pipelines.store.record import RunRecord, Wave
-from liftline.pipelines.validation.waves import MIN_SHARE_SENT
+from liftline.pipelines.validation.lists import MIN_SHARE_SENT
 
 KEYS = ["wave", "arm"]
 

@@ -15,6 +15,7 @@ from liftline.models.core.parts import Parts
 from liftline.models.diagnostics.balance import TERMS_PER_FEATURE, gap_sums, largest_gaps
 from liftline.pipelines.core.catalog import Feature
 from liftline.pipelines.store.record import Wave
+from liftline.pipelines.validation.design import missing_split
 from liftline.pipelines.validation.rows import RowsWithFeatures
 
 NO_COMPARISON = "It has no comparison, which takes two people or households in control and two in another arm."
@@ -23,8 +24,6 @@ NO_WAVE_TO_TEST = (
     "and two in another arm. If the holdout was logged on another day than the send, name the 'wave' column or set "
     "experiment.wave_every."
 )
-# A list is analysed as assigned, so one that mostly stayed unsent would teach that the message does little.
-MIN_SHARE_SENT = 0.5
 # Of the covariances of the waves that are tested in one pass.
 CELLS_AT_ONCE = 2_000_000
 
@@ -69,11 +68,11 @@ class JudgedWaves:
 
 
 def judge_waves(
-    tests: RandomisationTests, waves: list[Wave], excluded: set[str], share_sent: Mapping[str, float]
+    tests: RandomisationTests, waves: list[Wave], excluded: set[str], unfair_lists: Mapping[str, str]
 ) -> JudgedWaves:
-    """`share_sent` is for the waves that are published lists."""
+    """`unfair_lists` says why a published list is no fair test."""
     counts = tests.parts.sum(_wave_counts)
-    notes = {wave.wave: _why_untested(wave, excluded, share_sent, counts) for wave in waves}
+    notes = {wave.wave: _why_untested(wave, excluded, unfair_lists, counts) for wave in waves}
     tested = [wave for wave, note in notes.items() if not note]
     if not tested:
         return JudgedWaves(_with_notes(waves, notes), NO_WAVE_TO_TEST)
@@ -82,6 +81,12 @@ def judge_waves(
     failures = tests.run("randomisation", {subject: [wave] for wave, subject in subjects.items()})
     for wave, subject in subjects.items():
         notes[wave] = _reason([failure for failure in failures if failure.subject == subject])
+
+    failed = {(failure.subject, failure.column) for failure in failures}
+    with_wrong_ratio = {wave for wave, subject in subjects.items() if (subject, "ratio_p") in failed}
+    own_waves = [wave for wave in waves if wave.wave in subjects and counts[wave.wave, "is_own"]]
+    if refusal := missing_split(tests.design, own_waves, with_wrong_ratio):
+        return JudgedWaves(_with_notes(waves, notes), refusal)
 
     newest = ([wave for wave in tested if not counts[wave, "is_open"]] or tested)[-1]
     if notes[newest]:
@@ -95,14 +100,12 @@ def judge_waves(
     return JudgedWaves(_with_notes(waves, notes), _reason(failures) or None, tests.standardised_differences(used))
 
 
-def _why_untested(wave: Wave, excluded: set[str], share_sent: Mapping[str, float], counts: WaveCounts) -> str:
+def _why_untested(wave: Wave, excluded: set[str], unfair_lists: Mapping[str, str], counts: WaveCounts) -> str:
     if wave.wave in excluded:
         return "It is listed in experiment.exclude_waves."
     if wave.waiting == sum(wave.people.values()):
         return "It waits: none of its outcomes is known yet."
-    if share_sent.get(wave.wave, 1) < MIN_SHARE_SENT:
-        return f"Only {share_sent[wave.wave]:.0%} of that list was sent."
-    return "" if counts[wave.wave, "comparable"] else NO_COMPARISON
+    return unfair_lists.get(wave.wave) or ("" if counts[wave.wave, "comparable"] else NO_COMPARISON)
 
 
 def _with_notes(waves: list[Wave], notes: Mapping[str, str]) -> list[Wave]:

@@ -22,7 +22,7 @@ def figures(subject="wave", size=200, split=HALVES, logged=False, has_ids=True, 
     rows = pd.DataFrame({"unit": unit, "arm": np.take(ARMS, unit % 2), "outcome": np.where(unit < blanks, np.nan, 0)})
     rows = rows.assign(wave_number=1, drawn_in_wave=1, stratum=0, in_two_arms=False, probability=0.5)
     features = np.repeat(unit[blanks:, None] // 2, width, axis=1).astype(np.float32)
-    design = Design(ARMS, split, logged, False, has_ids)
+    design = Design(ARMS, [split] if split else [], logged, False, has_ids)
     sums = wave_sums(rows.assign(list_number=list_number), features, design)
     return wave_statistics(subject, sums, ["age"] * width, design)
 
@@ -63,7 +63,7 @@ def test_many_slight_imbalances_fail_only_the_joint_test():
     rows = rows.assign(wave_number=1, drawn_in_wave=1, list_number=0, stratum=0, in_two_arms=False)
     # Each pair shares its noise, so the arms differ only by the shift.
     features = (random.normal(size=(1000, 40)).repeat(2, axis=0) + 0.12 * arm[:, None]).astype(np.float32)
-    design = Design(ARMS, HALVES, False, False)
+    design = Design(ARMS, [HALVES], False, False)
     wave = wave_statistics("wave", wave_sums(rows, features, design), list(map(str, range(40))), design)
     assert [failure.column for failure in Validator().validate(SUITE, pd.DataFrame([wave]))] == ["joint_p"]
 

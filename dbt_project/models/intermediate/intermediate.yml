@@ -13,6 +13,8 @@ models:
     description: The number, amount and discount of the orders in an exposure's window.
   - name: int_labels
     description: Each exposure's outcome, which is null while it is unknown.
+  - name: int_unsent_effects
+    description: The effect of each list that the log is silent on, which tells a week off from a broken export of sends.
   - name: int_snapshots
     description: The moments at which features are taken. There is one per closed exposure, and one per person in the audience.
   - name: int_spans

@@ -3,7 +3,8 @@ models:
     description: The log up to as-of, with a time for each control that had none.
   - name: stg_marked_exposures
     description: >
-      The log, with the sends of published lists marked, and a row from the ledger for everybody whom those lists drew.
+      The log, with late sends in their waves and the sends of published lists marked, and a row from the ledger for
+      everybody whom those lists drew.
     columns:
       - {name: sent_for, description: "The list whose send this logged row is. It is a contact and no random draw."}
       - {name: list_number, description: "The list that drew this ledger row. It is a random draw and no contact."}
@@ -52,6 +53,7 @@ unit_tests:
       - {input: "source('raw', 'settings')", rows: [{has_dates_only: true, is_reported_apart: false}]}
       - input: ref('stg_logged_exposures')
         rows: [{source_row: 1, exposed_at: "2026-03-01 23:30:00"}, {source_row: 2, exposed_at: "2026-03-08 09:00:00"}]
+      - {input: "ref('stg_late_sends')", rows: []}
       - {input: "ref('stg_list_sends')", rows: [{source_row: 2, list_wave: list-a, sent_at: "2026-03-09 09:00:00"}]}
       - {input: "ref('stg_list_assignments')", rows: [{list_number: 1, exposed_at: "2026-03-30 09:00:00"}]}
     expect:

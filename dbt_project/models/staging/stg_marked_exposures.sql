@@ -1,9 +1,12 @@
 -- One row per logged row before as-of, and per person whom a sent list drew.
-{% set has_lists = uses('lists') %}
+{% set has_lists, has_late = uses('lists'), uses('late_sends') %}
+{% set exposed_at = 'coalesce(main_time, exposed_at)' if has_late else 'exposed_at' %}
 with marked as (
     select
-        source_row, logged.person_key, person_id, record_id, wave, arm, probability, outcome,
-        {{ 'coalesce(sent_at, exposed_at)' if has_lists else 'exposed_at' }} as exposed_at,
+        source_row, logged.person_key, person_id, record_id,
+        {{ 'coalesce(main_wave, wave)' if has_late else 'wave' }} as wave,
+        arm, probability, outcome,
+        {{ 'coalesce(sent_at, ' ~ exposed_at ~ ')' if has_lists else exposed_at }} as exposed_at,
         {{ 'list_wave' if has_lists else 'cast(null as string)' }} as sent_for,
         cast(null as integer) as list_number,
         cast(null as timestamp) as listed_at,
@@ -11,6 +14,9 @@ with marked as (
         cast(null as boolean) as was_sent,
         cast(null as double) as predicted_uplift
     from {{ ref('stg_logged_exposures') }} as logged
+    {%- if has_late %}
+    left join {{ ref('stg_late_sends') }} using (source_row)
+    {%- endif %}
     {%- if has_lists %}
     left join {{ ref('stg_list_sends') }} using (source_row)
 

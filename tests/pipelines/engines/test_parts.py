@@ -52,7 +52,7 @@ def figures_in_parts(rows, features, design, parts):
 )
 def test_a_small_wave_in_many_parts_is_judged_as_it_would_be_whole(shares, logged):
     random, arms = np.random.default_rng(0), list("abc")[: len(shares)]
-    arm, design = random.choice(len(arms), 400, p=shares), Design(arms, None, logged, False)
+    arm, design = random.choice(len(arms), 400, p=shares), Design(arms, [], logged, False)
     rows = pd.DataFrame(
         {"arm": np.take(arms, arm), "probability": np.take(shares, arm), "unit": range(400), "outcome": 0}
     )

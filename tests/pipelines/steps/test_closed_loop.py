@@ -12,6 +12,7 @@ from liftline.models.evaluation.change import find_change
 from liftline.models.learners import OneModel
 from liftline.models.metrics.accounts import incremental_outcomes, stratum_sums
 from liftline.models.metrics.effects import average_effects
+from liftline.pipelines.cli.summary import of_run
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.runner import approve
 from liftline.pipelines.store.ledger import ledger_folder, read_assignments, read_ledger
@@ -86,6 +87,34 @@ def test_a_list_that_was_never_sent_teaches_nothing_and_harms_nothing(world):
     run = world.run(2)
     assert (run.record.status, run.record.sent_lists, set(training(run)["wave"])) == ("published", [], {"pilot"})
     assert run.record.counts["at_frequency_cap"] == 0
+    for said in (of_run(run), (run.dir / "report.html").read_text()):
+        assert f"{FIRST} counts as not sent" in said
+
+
+def test_a_log_that_stopped_under_a_frequency_cap_holds_the_next_list(world):
+    world.live(1, world.published(1)["id"])
+    world.configure(policy={"frequency_cap": {"contacts": 1, "days": 10}})
+    record = run_to("build", world.folder / "campaign.yml", str(START + 2 * WEEK)).record
+    assert [(each.wave, each.had_no_effect) for each in record.unsent_lists] == [(FIRST, False)]
+    assert "the frequency cap may miss people" in record.doubts[0]
+
+
+def test_a_side_experiment_on_the_holdout_is_counted_and_leaves_the_list_unmeasured(world):
+    drawn, listed = ledger(world), world.published(1)[["id", "arm"]]
+    side = pd.DataFrame({"id": drawn["person_id"], "arm": world.random.choice(["coupon", "holdout"], len(drawn))})
+    late = listed[::7].assign(at=START + WEEK + pd.Timedelta(days=2))
+    late.to_csv(world.folder / "sends/late.csv", index=False)
+    side.assign(batch="side", at=START + WEEK + pd.Timedelta(hours=10)).to_csv(
+        world.folder / "sends/side.csv", index=False
+    )
+    world.log(listed.drop(late.index), 1)
+    world.live(1, [*listed["id"], *side["id"][side["arm"] == "coupon"]])
+    record = checked(world).record
+    (sent,), (account,) = record.sent_lists, [each for each in record.accounts if each.wave == FIRST]
+    assert sent.held_out_contacted == ((drawn["reason"] == "holdout") & (side["arm"] == "coupon")).sum()
+    assert (sent.sent, sent.late, sent.late_or_repeated) == (len(listed), len(late), len(late))
+    assert {wave.wave: wave.used for wave in record.waves} == {"pilot": True, FIRST: False, "side": True}
+    assert (account.contacted, account.incremental_outcomes, account.profit) == (len(listed), None, None)
 
 
 def test_the_next_list_knows_the_cap_the_result_and_whom_to_remove(world):

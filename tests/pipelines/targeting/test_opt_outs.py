@@ -14,8 +14,8 @@ from liftline.pipelines.publishing.amending import withdraw
 from liftline.pipelines.report.findings import withdrawals
 from liftline.pipelines.runner import approve, run_campaign, start_run, take_off_opt_outs
 from liftline.pipelines.store.history import live_record
+from liftline.pipelines.store.lists import SentList
 from liftline.pipelines.store.opt_outs import settle_opt_outs
-from liftline.pipelines.store.record import SentList
 from liftline.pipelines.targeting.eligibility import Bars, NewlyBarred, barred_since, review_sends
 from liftline.pipelines.targeting.opt_outs import read_opt_outs, review_opt_outs
 from liftline.pipelines.tools.rollback import rollback

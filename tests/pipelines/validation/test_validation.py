@@ -36,7 +36,7 @@ HALVES = {"control": "control", "split": {"control": 0.5, "mail": 0.5}}
             "'paid' nearly determines the outcome",
         ),
         (TABLE.assign(bought=TABLE["bought"].mask(MAILED & (RANDOM < 0.1))), {}, "missing more often"),
-        (pd.concat([TABLE, TABLE[MAILED][:50].assign(arm="control")]), {}, "50 people or households are in two arms"),
+        (pd.concat([TABLE, TABLE[MAILED][:90].assign(arm="control")]), {}, "90 people or households are in two arms"),
         (TABLE.assign(bought=0), {}, "The outcome never occurs"),
         (TABLE.assign(bought=(TABLE.index < 6).astype(int)), {}, "too few outcomes.*10,000 people"),
         (TABLE[MAILED | (RANDOM > 0.75)].assign(p=0.8), {"source": {"probability": "p"}}, "logged probability"),

@@ -23,7 +23,7 @@ def is_doubted(column, wave, share, logged=False, seed=0, parts=1):
         stratum=0,
         outcome=0.0,
     )
-    design = Design(["control", "mail"], None, logged, clustered=False)
+    design = Design(["control", "mail"], [], logged, clustered=False)
     return bool(doubt_wave_column(column, Parts([rows[first::parts] for first in range(parts)]), design))
 
 

@@ -27,6 +27,12 @@ models:
     description: >
       The ledger's rows for each sent list. All arms share one clock: features are as of the list, and the window opens
       at its first send. A household was sent its message if any member was, before the window closed.
+  - name: stg_contacted_controls
+    description: >
+      The controls of each list who were sent a message from its cut-off until its window was nine tenths over, whether
+      with the list or by anything else in the log but another list.
+  - name: stg_unsent_lists
+    description: The lists that never started, and whether the log has any row since. These are the `unsent_lists` of run.json.
   - name: stg_sent_lists
     description: How closely each list was followed. These are the `sent_lists` of run.json.
 
@@ -186,7 +192,8 @@ unit_tests:
     model: stg_sent_lists
     given:
       - {input: "source('raw', 'lists')", rows: [{entry_number: 1, list_wave: list-a}]}
-      - {input: "ref('stg_list_starts')", rows: [{entry_number: 1, list_wave: list-a}]}
+      - {input: "ref('stg_list_starts')", rows: [{entry_number: 1, list_wave: list-a, first_send: "2026-03-02"}]}
+      - {input: "ref('stg_contacted_controls')", rows: [{list_wave: list-a, person_key: 3}]}
       - input: ref('stg_list_assignments')
         format: csv
         rows: |
@@ -195,13 +202,64 @@ unit_tests:
           list-a,2,true,false,targeted
           list-a,3,false,false,holdout
           list-a,4,false,false,not targeted
+          list-a,5,true,true,targeted
       - input: ref('stg_list_sends')
         format: csv
         rows: |
-          list_wave,person_key,is_contact,logged_at
-          list-a,1,true,2026-03-02
-          list-a,1,true,2026-03-03
-          list-a,3,true,2026-03-02
-          list-a,4,false,2026-03-02
+          list_wave,person_key,is_contact,logged_at,sent_on
+          list-a,1,true,2026-03-02,2026-03-02
+          list-a,1,true,2026-03-03,2026-03-03
+          list-a,3,true,2026-03-02,2026-03-02
+          list-a,5,true,2026-03-03,2026-03-03
     expect:
-      rows: [{listed: 2, sent: 1, late_or_repeated: 1, held_out_contacted: 1, others_contacted: 0}]
+      rows: [{listed: 3, sent: 2, late: 1, late_or_repeated: 2, held_out: 1, held_out_contacted: 1, others_contacted: 0}]
+
+  - name: a_control_is_contacted_by_any_send_in_time_but_another_lists
+    model: stg_contacted_controls
+    given:
+      - {input: "source('raw', 'settings')", rows: [{delay_days: 0, window_days: 7}]}
+      - {input: "source('raw', 'lists')", rows: [{entry_number: 1, list_wave: list-a, listed_at: "2026-03-02"}]}
+      - {input: "ref('stg_list_starts')", rows: [{entry_number: 1, list_wave: list-a, first_send: "2026-03-02 09:00:00"}]}
+      - input: ref('stg_batch_lists')
+        rows: [{wave_key: own, sent_on: "2026-03-02", list_wave: list-a}, {wave_key: next, sent_on: "2026-03-05", list_wave: list-b}]
+      - input: source('raw', 'ledger')
+        format: csv
+        rows: |
+          entry_number,person_key,arm,reason
+          1,1,held,holdout
+          1,2,held,not targeted
+          1,3,held,holdout
+          1,4,mail,model
+      - input: ref('stg_batched_sends')
+        format: csv
+        rows: |
+          person_key,wave_key,sent_on,exposed_at,arm_key,is_contact
+          1,side,2026-03-04,2026-03-04 09:00:00,mail,true
+          2,own,2026-03-02,2026-03-02 09:00:00,mail,true
+          3,side,2026-03-04,2026-03-04 09:00:00,held,false
+          3,before,2026-03-01,2026-03-01 09:00:00,mail,true
+          3,next,2026-03-05,2026-03-05 09:00:00,mail,true
+          3,last hour,2026-03-09,2026-03-09 08:00:00,mail,true
+          4,side,2026-03-04,2026-03-04 09:00:00,call,true
+    expect:
+      rows: [{list_wave: list-a, person_key: 1}, {list_wave: list-a, person_key: 2}]
+
+  - name: a_list_that_never_started_knows_whether_the_log_went_on
+    model: stg_unsent_lists
+    given:
+      - {input: "source('raw', 'exposures')", rows: [{exposed_at: "2026-03-10 09:00:00"}]}
+      - {input: "ref('stg_list_starts')", rows: [{list_wave: list-a}]}
+      - {input: "ref('stg_list_sends')", rows: [{list_wave: list-b}]}
+      - {input: "ref('stg_listed')", rows: [{entry_number: 2}, {entry_number: 3}, {entry_number: 4}, {entry_number: 4}]}
+      - input: source('raw', 'lists')
+        format: csv
+        rows: |
+          entry_number,list_wave,listed_as_of
+          1,list-a,2026-03-02
+          2,list-b,2026-03-09
+          3,list-c,2026-03-16
+          4,list-c,2026-03-16
+    expect:
+      rows:
+        - {wave: list-b, listed: 1, sends: 1, log_is_silent: false}
+        - {wave: list-c, listed: 2, sends: 0, log_is_silent: true}
