@@ -109,10 +109,15 @@ class Trial:
 
     @cached_property
     def importance(self) -> np.ndarray:
-        """A wave with few rows in one arm tells little, and scaling those few up would only add noise."""
-        noise = self.cell_means(self.weight) @ self._shares**2
-        present = (self.cell_sums() > 0) @ self._shares
-        return (present / noise)[self.wave] * (1 if self.fade is None else self.fade)
+        """A wave with few rows in one arm tells little, and scaling those few up would only add noise.
+
+        It is the wave's precision, against that of one with the usual shares: for the mean outcome or for the
+        differences between arms, whichever is lower. With equal shares the two are the same.
+        """
+        inverse_probability, is_present, shares = self.cell_means(self.weight), self.cell_sums() > 0, self._shares
+        for_the_mean = (is_present @ shares) / (inverse_probability @ shares**2)
+        for_differences = (is_present @ (1 / shares.clip(1e-12))) / inverse_probability.sum(axis=1)
+        return np.minimum(for_the_mean, for_differences)[self.wave] * (1 if self.fade is None else self.fade)
 
     @cached_property
     def _shares(self) -> np.ndarray:
