@@ -17,6 +17,9 @@ from liftline.models.targeting.policy import Policy
 # interval, up to this many rows of average variance are added.
 ADDED_ROWS = 4
 BUDGET_STEPS = 25
+# The gain of one more contact falls as a list grows. For where it crosses 0, the likelihood ratio's 95% point is 2.27
+# (Banerjee and Wellner), and not the 3.84 of an ordinary margin.
+PEAK_MARGINS = (2.27 / 3.84) ** 0.5
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def influence_of(
     if choices.ranked_by is not None and share and (evaluated := _share_contacted(planned)):
         # The forecast moves along the gain curve from the evaluated list's length to this one's.
         net = np.where(evaluator.policy.in_use, evaluator.net(choices.ranked_by), -np.inf)
-        added = of_rows(_top(net, share)) - of_rows(_top(net, evaluated))
+        added = np.sign(share - evaluated) * of_rows(_between(net, *sorted((share, evaluated))))
         per_contact["model"] = (per_contact["model"] * evaluated + added) / share
     found = Influence.of_no_list(len(rows))
     found.by_row[rows] = sum(contacts.get(reason, 0) * values for reason, values in per_contact.items())
@@ -82,7 +85,8 @@ def spend_at_peak(
     spends[-1] = np.inf
     evidence = [evaluator.evidence(chosen[evaluator.unit]) for chosen in lists]
     peak = int(np.argmax([found.gain.estimate for found in evidence]))
-    plausible = np.flatnonzero([evaluator.advantage(evidence[peak], found).low <= 0 for found in evidence])
+    shortfalls = [evaluator.advantage(evidence[peak], found) for found in evidence]
+    plausible = np.flatnonzero([each.estimate <= PEAK_MARGINS * (each.high - each.estimate) for each in shortfalls])
     # The true peak may lie between two steps.
     low, high = max(plausible[0] - 1, 0), min(plausible[-1] + 1, len(lists) - 1)
     return Interval(float(spends[peak]), float(spends[low]), float(spends[high]))
@@ -122,8 +126,10 @@ def _share_contacted(chosen: np.ndarray) -> float:
     return float(np.mean(chosen != NO_CONTACT))
 
 
-def _top(net: np.ndarray, share: float) -> np.ndarray:
-    """The best message for that share of the rows, those who gain most first."""
-    chosen, top = np.full(len(net), NO_CONTACT), np.argsort(-net.max(axis=1), kind="stable")[: round(share * len(net))]
-    chosen[top] = net[top].argmax(axis=1)
+def _between(net: np.ndarray, low: float, high: float) -> np.ndarray:
+    """The best message for the rows that lie between those shares, with those who gain most first."""
+    first, end = round(low * len(net)), round(high * len(net))
+    rows = np.argpartition(-net.max(axis=1), np.minimum([first, end], len(net) - 1))[first:end]
+    chosen = np.full(len(net), NO_CONTACT)
+    chosen[rows] = net[rows].argmax(axis=1)
     return chosen

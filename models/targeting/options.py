@@ -49,4 +49,6 @@ class Options:
 
 def pick(by_message: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Each row's value for its chosen message, or 0 for no contact."""
-    return np.where(chosen == NO_CONTACT, 0, by_message[np.arange(len(chosen)), chosen])
+    # By flat position, which is quicker than by row and column.
+    places = np.arange(len(chosen)) * by_message.shape[1] + chosen
+    return np.where(chosen == NO_CONTACT, 0, by_message.take(places))

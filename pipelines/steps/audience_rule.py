@@ -99,6 +99,8 @@ def _rows_like_the_audience(run: Run, data: Dataset) -> tuple[np.ndarray, list[s
     """A clause chooses among the experiment's rows only if the arm cannot have changed who meets it."""
     rows, notes = np.ones(len(data.rows), bool), []
     features = {feature.origin for feature in read_catalog(run.folder) if feature.is_undated}
+    # These stay features, but are blank in the rows whose value at the send is not on record.
+    features -= set((run.folder.details("leaks") or {}).get("partly", ()))
     met = read_clauses(run.folder, data.rows["exposure_id"]).to_numpy().T
     for (clause, columns), meets in zip(run.folder.details("audience").items(), met, strict=True):
         unknown = [name for name, state in columns.items() if state != "today" and name not in features]

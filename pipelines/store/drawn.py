@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from liftline.models.core.ids import is_among
+from liftline.models.core.ids import places_in
 from liftline.pipelines.core.frames import load_frame
-from liftline.pipelines.store.folder import EXCLUDED, FEATURES
+from liftline.pipelines.store.folder import ASSIGNMENTS, EXCLUDED, FEATURES
+from liftline.pipelines.store.ledger import assignments_of
 from liftline.pipelines.store.record import RunRecord, read_record
 
 
@@ -18,8 +19,21 @@ def as_drawn(out: Path, record: RunRecord) -> RunRecord:
     return read_record(max(versions, key=lambda path: path.stat().st_mtime_ns).parent) if versions else record
 
 
+def read_drawn(out: Path, folder: Path, record: RunRecord) -> pd.DataFrame | None:
+    """The `reason`, `arm` and `cost` of all who took part, and whether each `is_listed`. None if there is no list."""
+    path = assignments_of(out, record.ledger_entry) if record.ledger_entry else folder / ASSIGNMENTS
+    if not path.exists():
+        return None
+    rows = load_frame(path, ["reason", "arm", "cost", "rank"])
+    return rows.assign(is_listed=rows["rank"].notna())
+
+
 def read_screened(folder: Path) -> pd.DataFrame:
-    """person_id, unit and `eligible`, in the order of the scores."""
+    """As the publish step screened them, in the order of the scores."""
     people = load_frame(folder / FEATURES, ["person_id", "unit"])
-    excluded = load_frame(folder / EXCLUDED, ["person_id"])
-    return people.assign(eligible=~is_among(people["person_id"], excluded["person_id"]))
+    excluded = load_frame(folder / EXCLUDED)
+    own = excluded.reindex(places_in(people["person_id"], excluded["person_id"])).reset_index(drop=True)
+    through_housemate = own["through_housemate"].fillna(False).astype(bool)
+    return people.assign(
+        exclusion=own["exclusion"], eligible=own["exclusion"].isna(), through_housemate=through_housemate
+    )

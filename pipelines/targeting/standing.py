@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.models.targeting.options import Options
+from liftline.models.targeting.segments import SLEEPING_DOG
 from liftline.pipelines.core.database import read_parquet
 from liftline.pipelines.core.wording import listing
 from liftline.pipelines.ingest.opt_outs import opted_out
@@ -60,7 +61,7 @@ def standing_of(
         return _withdrawn(stored, person, assigned["unit"])
     if stored.drawn.rule == "test":
         return Standing("not_drawn", "This list is a random test, and they were not drawn for it.")
-    return _not_picked(stored, options)
+    return _not_picked(stored, options, assigned["segment"])
 
 
 def who_opted_out(stored: StoredList, people: list[str]) -> set[str]:
@@ -129,13 +130,14 @@ def _withdrawn(stored: StoredList, person: str, unit: str) -> Standing:
     return Standing("withdrawn", f"{start} because {who} had opted out at the time{capped}.")
 
 
-def _not_picked(stored: StoredList, options: Options | None) -> Standing:
+def _not_picked(stored: StoredList, options: Options | None, segment: str) -> Standing:
     record = stored.drawn
     policy = policy_of(record)
     pays = None if options is None else (options.net[0] > 0) & ~np.isin(record.messages, record.withheld_messages)
     if record.rule == "everyone":
         pays = np.arange(len(record.messages)) == record.arm_for_everyone
-    if pays is None and np.isfinite(policy.limits).any():
+    is_harmed = segment == SLEEPING_DOG and not record.by_household
+    if pays is None and np.isfinite(policy.limits).any() and not is_harmed:
         return Standing(
             "not_picked", "No message would pay, or the limits left them out. The scores are no longer kept."
         )

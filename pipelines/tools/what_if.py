@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from liftline.models.core.estimate import Interval
 from liftline.models.core.parts import Parts
@@ -18,7 +19,7 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.publishing.forecast import expected_total, share_picked
 from liftline.pipelines.report.outcome import outcome_noun
 from liftline.pipelines.store.damage import reading_stored
-from liftline.pipelines.store.drawn import as_drawn, read_screened
+from liftline.pipelines.store.drawn import as_drawn, read_drawn, read_screened
 from liftline.pipelines.store.evidence import read_evidence
 from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, read_details
 from liftline.pipelines.store.history import is_backfill, list_runs, live_record
@@ -27,7 +28,7 @@ from liftline.pipelines.targeting.assignments import draw_assignments
 from liftline.pipelines.targeting.new_messages import rule_of_list
 from liftline.pipelines.targeting.policy import list_terms, policy_of
 
-TERMS = {"budget", "max_targets", "value"}
+TERMS = ("budget", "max_targets", "value")
 SCORED = ("published", "awaiting_approval", "held", "draft", "backfill")
 NOTHING = Interval(0, 0, 0)
 
@@ -76,14 +77,12 @@ def what_if(
     campaign = load_campaign(Path(campaign_file))
     out = campaign_folder(Path(campaign_file), campaign)
     folder, last = _last_scored(out)
-    stored, given = (
-        _StoredRun(folder, as_drawn(out, last)),
-        {"budget": budget, "max_targets": max_targets, "value": value},
-    )
-    today = _List(stored, stored.record)
-    settings = stored.record.policy.model_dump() | {name: term for name, term in given.items() if term is not None}
-    asked = today.under(from_options(Policy, settings))
-    models_list = _List(stored, asked.record.changed(rule="targeted")) if asked.rule in ("hold", "test") else asked
+    stored = _StoredRun(folder, as_drawn(out, last))
+    today = _List(stored, stored.record, read_drawn(out, folder, stored.record))
+    given = {name: term for name, term in zip(TERMS, (budget, max_targets, value), strict=True) if term is not None}
+    asked = models_list = today.under(from_options(Policy, stored.record.policy.model_dump() | given))
+    if asked.record.rule in ("hold", "test"):
+        models_list = _List.draw(stored, asked.record.changed(rule="targeted"))
     break_even, highest = _break_even(models_list)
     return WhatIf(
         **vars(asked.scenario),
@@ -123,8 +122,8 @@ class _StoredRun:
         self.record, self.scores = record, folder / "scores.parquet"
         with reading_stored(folder, "run the campaign again"):
             self.people, self.evidence = read_screened(folder), read_evidence(folder, record.arms)
-        evaluation = read_details(folder, "evaluation")
-        self.error_rate, self.eligible = evaluation["error_rate"], evaluation["eligible"]
+        self.evaluation = read_details(folder, "evaluation")
+        self.error_rate, self.eligible = self.evaluation["error_rate"], self.evaluation["eligible"]
         self.clustered = not self.people["unit"].is_unique
 
     def test(self, record: RunRecord, held_out_only: bool) -> ModelTest:
@@ -134,17 +133,29 @@ class _StoredRun:
 
 
 class _List:
-    """The list that a run with this record would draw."""
+    """A drawn list, and what the experiment says of it."""
 
-    def __init__(self, stored: _StoredRun, record: RunRecord, test: ModelTest | None = None) -> None:
-        self.stored, self.rule = stored, rule_of_list(record)
-        self.record, self._test = record.changed(rule=self.rule), test
-        self.people: dict[str, int] = {}
-        """The eligible, by their `reason`."""
-        self.targets_by_arm: dict[str, int] = {}
-        self.spend = 0.0
-        if self.rule != "hold":
-            self._draw()
+    def __init__(
+        self, stored: _StoredRun, record: RunRecord, drawn: pd.DataFrame | None, test: ModelTest | None = None
+    ) -> None:
+        self.stored, self.record, self._test = stored, record, test
+        if drawn is None:
+            drawn = pd.DataFrame({"reason": [], "arm": [], "cost": [], "is_listed": np.zeros(0, bool)})
+        self.people: dict[str, int] = drawn["reason"].value_counts().to_dict()
+        self.targets_by_arm: dict[str, int] = drawn["arm"][drawn["is_listed"]].value_counts().to_dict()
+        self.spend = float(drawn["cost"].sum())
+        self.fixed_spend = float(drawn["cost"][drawn["reason"].isin(["always", "test"])].sum())
+
+    @classmethod
+    def draw(cls, stored: _StoredRun, record: RunRecord, test: ModelTest | None = None) -> _List:
+        """As a run with this record would."""
+        record = record.changed(rule=rule_of_list(record))
+        if record.rule == "hold":
+            return cls(stored, record, None, test)
+        terms = list_terms(record, stored.clustered)
+        if not (assignments := draw_assignments(terms, Parts([stored.scores]), Parts([stored.people]))):
+            return cls(stored, record, None, test)
+        return cls(stored, record, assignments.whole.assign(is_listed=lambda rows: rows["gain"].notna()), test)
 
     def under(self, settings: Policy) -> _List:
         """The gate judges anew, since which list pays depends on the terms."""
@@ -152,19 +163,11 @@ class _List:
             return self
         record = self.record.changed(policy=settings)
         verdict = judge(test := self.stored.test(record, held_out_only=False), self.stored.error_rate)
-        return _List(self.stored, record.changed(rule=verdict.rule, best_arm=verdict.best_arm), test)
-
-    def _draw(self) -> None:
-        stored = self.stored
-        terms = list_terms(self.record, stored.clustered)
-        if assignments := draw_assignments(terms, Parts([stored.scores]), Parts([stored.people])):
-            drawn = assignments.whole
-            self.people, self.spend = drawn["reason"].value_counts().to_dict(), float(drawn["cost"].sum())
-            self.targets_by_arm = drawn["arm"][drawn["gain"].notna()].value_counts().to_dict()
+        return _List.draw(self.stored, record.changed(rule=verdict.rule, best_arm=verdict.best_arm), test)
 
     @cached_property
     def test(self) -> ModelTest:
-        return self._test or self.stored.test(self.record, held_out_only=self.rule == "targeted")
+        return self._test or self.stored.test(self.record, held_out_only=self.record.rule == "targeted")
 
     @cached_property
     def choices(self) -> Choices:
@@ -173,13 +176,14 @@ class _List:
 
     @cached_property
     def scenario(self) -> Scenario:
-        settings, totals = self.record.policy, dict.fromkeys(("outcomes", "gain"), None if self.people else NOTHING)
-        if self.people and self.rule != "test":
-            forecast = asdict(self.choices.forecast())
+        record, settings = self.record, self.record.policy
+        totals = dict.fromkeys(("outcomes", "gain"), None if self.people else NOTHING)
+        if self.people and record.rule != "test":
+            forecast = self.stored.evaluation if record is self.stored.record else asdict(self.choices.forecast())
             totals = {measure: expected_total(forecast, self.people, measure) for measure in totals}
         return Scenario(
-            terms=settings.model_dump(include=TERMS),
-            rule=str(self.rule),
+            terms={name: getattr(settings, name) for name in TERMS},
+            rule=str(record.rule) if self.people else "hold",
             targets=sum(self.targets_by_arm.values()),
             targets_by_arm=self.targets_by_arm,
             spend=self.spend if settings.costs else None,
@@ -222,11 +226,11 @@ def _break_even(limited: _List) -> tuple[Interval | None, float | None]:
         return None, None
     unlimited = limited
     if settings.budget:
-        unlimited = _List(stored, limited.record.changed(policy=settings.model_copy(update={"budget": None})))
+        unlimited = _List.draw(stored, limited.record.changed(policy=settings.model_copy(update={"budget": None})))
     policy, test = policy_of(unlimited.record), unlimited.test
     stretch = policy.list_stretch(settings.holdout, settings.explore)
     per_person = spend_at_peak(test.held_out, test.predicted, unlimited.record.arm_for_everyone, stretch)
-    spends = [min(spend * stored.eligible, unlimited.spend) for spend in astuple(per_person)]
+    spends = [min(unlimited.fixed_spend + spend * stored.eligible, unlimited.spend) for spend in astuple(per_person)]
     return Interval(*(budget_for(policy, spend) for spend in spends)), budget_for(policy, unlimited.spend)
 
 

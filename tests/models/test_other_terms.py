@@ -85,26 +85,15 @@ def test_a_budget_covers_its_spend_and_the_reserve_for_redemptions():
     assert budget_for(policy(), 3000) == 3000
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("today", "asked"),
-    [
-        pytest.param((4000, 20), (10_000, 20), marks=pytest.mark.slow),
-        pytest.param((4000, 20), (4200, 20), marks=pytest.mark.long),
-        pytest.param((12_500, 20), (np.inf, 20), marks=pytest.mark.long),
-        pytest.param((np.inf, 20), (np.inf, 10), marks=pytest.mark.long),
-    ],
+    [((4000, 20), (10_000, 20)), ((4000, 20), (4200, 20)), ((12_500, 20), (np.inf, 20)), ((np.inf, 20), (np.inf, 10))],
 )
 def test_the_range_of_a_difference_holds_the_truth(today, asked):
     truth = drawn_list(*asked)[1] - drawn_list(*today)[1]
     found = [difference for difference, _ in differences(today, asked, 200)]
     errors = np.array([each.estimate - truth for each in found])
-    print(
-        np.mean([each.low <= truth <= each.high for each in found]),
-        truth,
-        errors.mean(),
-        errors.std(),
-        np.mean([each.high - each.estimate for each in found]) / 1.96,
-    )
     assert np.mean([each.low <= truth <= each.high for each in found]) >= 0.92
     assert abs(errors.mean()) < 0.25 * errors.std()
 
@@ -115,12 +104,6 @@ def test_the_peak_is_where_spend_truly_stops_paying_and_not_where_the_model_thin
     tests = (held_out_test(seed, policy()) for seed in range(100))
     peaks = [spend_at_peak(test.held_out, test.predicted, None, stretch) for test in tests]
     truth = 0.4 / stretch
-    print(
-        np.mean([peak.low <= truth <= peak.high for peak in peaks]),
-        np.quantile([peak.estimate for peak in peaks], [0.1, 0.5, 0.9]),
-        truth,
-        np.median([(p.low, p.high) for p in peaks], axis=0),
-    )
     # The model would contact 68%.
     assert np.median([peak.estimate for peak in peaks]) == pytest.approx(truth, abs=0.04)
     assert np.mean([peak.low <= truth <= peak.high for peak in peaks]) >= 0.93
