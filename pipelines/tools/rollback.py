@@ -36,6 +36,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
     with locked_latest(out) as live:
         source = _earlier_list(out, live, run_id)
         earlier, folder = read_record(source), out / "runs" / new_run_id()
+        _refuse_other_audience(earlier, campaign.policy)
         record = _as_new_run(earlier, folder).changed(policy=_with_todays_limits(earlier, campaign.policy))
         if valid_until:
             record = record.changed(valid_until=parse_moment(valid_until, campaign.timezone, "--valid-until"))
@@ -109,6 +110,16 @@ def _screen(by_household: bool, files: tuple[Path, Path | None]) -> pd.DataFrame
 
 def _still_eligible(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["eligible"]].drop(columns=["exclusion", "eligible", "suppressed", "through_housemate"])
+
+
+def _refuse_other_audience(earlier: RunRecord, today: Policy) -> None:
+    """Only a run can tell who meets today's condition."""
+    if today.audience and today.audience != earlier.policy.audience:
+        was = f"for the audience {earlier.policy.audience}" if earlier.policy.audience else "with no policy.audience"
+        raise InputError(
+            f"The list of run {earlier.run_id} was drawn {was}, and may hold people outside today's. Set "
+            "policy.audience as it was, or run the campaign again."
+        )
 
 
 def _with_todays_limits(earlier: RunRecord, today: Policy) -> Policy:

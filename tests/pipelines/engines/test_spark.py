@@ -19,9 +19,21 @@ from liftline.pipelines.engines.spark.session import holding_spark, spark_of
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.runner import run_campaign, start_run
 from liftline.pipelines.tools.demo import write_demo
+from liftline.pipelines.tools.explain import explain
 from liftline.pipelines.tools.forget import forget
 from liftline.pipelines.tools.rollback import rollback
-from tests.campaigns import make_table, raw, run_to, staged_exposures, table_campaign, targets, write_campaign
+from liftline.pipelines.tools.what_if import what_if
+from tests.campaigns import (
+    logs_campaign,
+    make_logs,
+    make_table,
+    raw,
+    run_to,
+    staged_exposures,
+    table_campaign,
+    targets,
+    write_campaign,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -177,6 +189,26 @@ class TestInOneSession:
         forget(runs[1].out, ["000008"])
         assert not runs[1].work.exists() and "000008" not in set(
             pd.read_parquet(runs[1].dir / "scores.parquet")["person_id"]
+        )
+
+    @pytest.mark.long
+    def test_an_audience_and_its_explanations_are_those_of_duckdb(self, cluster, tmp_path):
+        condition = "view_count_90d > 2 and (plan = 'BASIC' or age < 30) and city <> 'Leeds' and as_of > '2020-01-01'"
+        file = changed(
+            logs_campaign(tmp_path / "logs", make_logs(6000, waves=1)),
+            features={"exclude": ["city"]},
+            policy={"value": 30, "costs": {"coupon": 2}, "budget": 2000, "audience": condition},
+        )
+        twin = twin_on_spark(file, cluster.settings(rows_per_part=5000))
+        runs = [run_campaign(each) for each in (file, twin)]
+        assert runs[0].record.counts["outside_the_audience"] > 1000
+        assert runs[0].record.counts["rows_like_the_audience"] == runs[1].record.counts["rows_like_the_audience"]
+        assert_same_results(*(run.dir for run in runs))
+        for name in ("excluded.parquet", "features.parquet"):
+            assert_same_table(*(run.dir for run in runs), name, ["person_id"])
+        assert explain(file, "1").drivers == explain(twin, "1").drivers != []
+        assert what_if(twin, budget=3000).profit.estimate == pytest.approx(
+            what_if(file, 3000).profit.estimate, rel=0.01
         )
 
     def test_many_parts_are_added_up_in_their_order(self, cluster, tmp_path):

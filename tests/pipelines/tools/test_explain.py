@@ -108,6 +108,8 @@ def test_the_live_list_is_explained_after_a_held_run_a_rollback_and_forgetting(p
     rescued = what_if(campaign, value=20)
     assert (rescued.today.targets, rescued.rule, rescued.targets) == (0, "targeted", 500)
 
+    with pytest.raises(InputError, match="may hold people outside today's"):
+        rollback(campaign_in(tmp_path, audience="age > 18"), run.record.run_id)
     rollback(campaign := campaign_in(tmp_path), run.record.run_id)
     forget(run.out, [erased])
     kept = [path for name in ("features", "evidence", "excluded") for path in run.out.rglob(f"{name}.parquet")]
