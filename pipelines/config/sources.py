@@ -86,6 +86,12 @@ class Holdout(People):
     wave: str | None = Field(default=None, description="The column with the wave from which each person was held out.")
 
 
+class Always(People):
+    arm: str | None = Field(
+        default=None, description="The message that they all get. By default, each gets the one that suits them best."
+    )
+
+
 class Events(OrderColumns, People):
     time: str = Field(description="The column of event times.")
     type: str | None = Field(default=None, description="The column of event types.")
@@ -163,6 +169,7 @@ class Sources(Section):
     )
     audience: Audience | None = Field(default=None, description="With 'table': the people to score.")
     suppress: People | None = Field(default=None, description="People never to list.")
+    always: Always | None = Field(default=None, description="People who are on every list, and in no comparison.")
     truth: Truth | None = Field(
         default=None, description="A simulation's true effects. Only liftline compare reads it."
     )
@@ -186,8 +193,9 @@ class Sources(Section):
         if self.exposures and self.audience:
             raise ValueError("'audience' goes with 'table'. With 'exposures', the audience is 'people'.")
         listed = self.audience or self.table
-        if self.suppress and listed and not listed.id:
-            raise ValueError("'suppress' needs ids to match: name the 'id' column of the people to be scored.")
+        for name in ("suppress", "always"):
+            if getattr(self, name) and listed and not listed.id:
+                raise ValueError(f"'{name}' needs ids to match: name the 'id' column of the people to be scored.")
         return self
 
     @property

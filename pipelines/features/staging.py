@@ -10,7 +10,9 @@ from liftline.pipelines.store.counts import Counts
 MAX_SHARE_OF_HOLDOUT_SENT = 0.001
 
 
-def optional_parts(campaign: Campaign, has_lists: bool, has_untimed_controls: bool) -> dict[str, bool]:
+def optional_parts(
+    campaign: Campaign, has_lists: bool, has_untimed_controls: bool, has_always: bool = False
+) -> dict[str, bool]:
     """Whether the campaign needs each. Each dbt model takes time even with no rows, so the others are not built."""
     sources, first_only = campaign.sources, campaign.experiment.first_exposure_only
     may_be_always_on = first_only is None and sources.exposures and not sources.exposures.wave
@@ -18,6 +20,7 @@ def optional_parts(campaign: Campaign, has_lists: bool, has_untimed_controls: bo
         "lists": has_lists,
         "unsent_effects": has_lists and campaign.policy.frequency_cap and campaign.outcome.events,
         "late_sends": sources.exposures and campaign.experiment.late_days,
+        "always": has_always,
         "control_times": has_untimed_controls,
         "holdout_twins": sources.holdout and not sources.holdout.wave,
         "holdout_waves": sources.holdout and sources.holdout.wave,

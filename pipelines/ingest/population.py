@@ -7,6 +7,7 @@ from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.config.sources import Audience, People
 from liftline.pipelines.core.catalog import is_named
 from liftline.pipelines.core.database import Connection, literal
+from liftline.pipelines.ingest.always import load_always
 from liftline.pipelines.ingest.attributes import Attribute, choose_attributes, joined_names, with_kinds
 from liftline.pipelines.ingest.audience_columns import add_audience_columns, write_audience_columns
 from liftline.pipelines.ingest.exposures import check_times, count_blank_arms, load_log, open_log
@@ -88,8 +89,17 @@ def _load_sources(
     refuse_many_arms(con, f"{log.table} where {is_known_by(as_of)}", log.fields["arm"].column or "arm")
     counts |= {f"repeated_rows_in_{source.name}": drop_repeats(con, source) for source in sources.described}
     load_lookups(con, sources.lookups, sources.described)
-    loaded = [log, *holdout, *sources.listed, *sources.lookups]
+    always = load_always(con, campaign, folder.home, *_audience_of(sources, as_of))
+    loaded = [log, *holdout, *sources.listed, *sources.lookups, *always]
     return Population(loaded, sources.columns, as_counts(counts), untimed, later)
+
+
+def _audience_of(sources: _Sources, as_of: datetime) -> tuple[OpenSource, str]:
+    """The source that says who may be listed, and a table of those people."""
+    if sources.described:
+        return sources.described[-1], sources.described[-1].table
+    logged = f"select person_id from {sources.log.table} where {is_known_by(as_of)}"
+    return sources.log, f"({logged} union all select person_id from held_out) as logged"
 
 
 def _open_audience(con: Connection, campaign: Campaign, folder: RunFolder, source: People | Audience) -> OpenSource:

@@ -15,7 +15,7 @@ KEYED = "select person_key, given.* exclude (person_id) from {} as given join pe
 REMEMBERED = "from {} anti join forgotten_keys using (person_key)"
 RAW_TABLES = {
     **dict.fromkeys(("attributes", "event_types", "lists", "outcome_events", "people", "settings"), "from {}"),
-    **dict.fromkeys(("answers", "people_strata"), KEYED),
+    **dict.fromkeys(("always_periods", "answers", "people_strata"), KEYED),
     **dict.fromkeys(("categories", "exposures", "records"), REMEMBERED),
     **dict.fromkeys(
         ("held_out", "ledger"),

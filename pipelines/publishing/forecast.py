@@ -26,5 +26,5 @@ def expected_total(evaluation: dict[str, Any], people: dict[str, int], measure: 
 
 def share_picked(people: dict[str, int]) -> float:
     """By the model, of all the eligible. Exploring took some of its choices, as it did of everybody."""
-    unexplored = sum(people.values()) - people.get("explore", 0) - people.get("test", 0)
+    unexplored = sum(count for reason, count in people.items() if reason not in ("explore", "test", "always"))
     return (people.get("model", 0) + people.get("holdout", 0)) / max(unexplored, 1)

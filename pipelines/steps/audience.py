@@ -9,6 +9,7 @@ import pandas as pd
 from liftline.models.core.parts import Parts
 from liftline.pipelines.core.database import Connection, read_parquet
 from liftline.pipelines.core.engine import Engine
+from liftline.pipelines.store.always import always_file
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.excluded import save_excluded
 from liftline.pipelines.store.history import is_backfill, live_record
@@ -44,7 +45,8 @@ def screen_audience(con: Connection, run: Run, engine: Engine) -> tuple[Parts[pd
     if opt_outs := read_opt_outs(con, run.campaign, run.folder):
         review = review_opt_outs(con, opt_outs, audience, str(run.record.wave))
         in_force = opt_outs.in_force(review.reading, run.record.wave)
-    bars = Bars(in_force, capped_for_list(con, run))
+    always = read_parquet(always_file(run.folder)) if run.campaign.sources.always else None
+    bars = Bars(in_force, capped_for_list(con, run), always=always)
     barred = write_barred(con, run.out, bars, audience, layout["audience_count"])
     with_barred = engine.distribute(partitions).zip([barred.get(number) for number in layout["audience"]])
     screened = with_barred.map(partial(screen_partition, run.record.by_household))

@@ -36,7 +36,8 @@ class ArmsResolved(StepResult):
 def build(run: Run, engine: Engine) -> list[StepResult]:
     campaign, own_models = run.campaign, run.campaign.features.models
     has_lists = bool(earlier_entries(run.folder)) and not campaign.outcome.is_logged
-    parts = staging.optional_parts(campaign, has_lists, run.folder.details("ingest")["untimed_controls"] > 0)
+    ingested = run.folder.details("ingest")
+    parts = staging.optional_parts(campaign, has_lists, ingested["untimed_controls"] > 0, ingested["has_always"])
     parts["orders"] = bool(run.folder.details("orders"))
     with (
         reporting() as found,

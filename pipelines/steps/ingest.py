@@ -9,6 +9,7 @@ from liftline.pipelines.core.database import Connection, first_row, write_parque
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.extras import require_sequence_extra
 from liftline.pipelines.core.files import replacing
+from liftline.pipelines.ingest.always import create_always_periods, doubt_unknown_ids, write_always
 from liftline.pipelines.ingest.cutoff import Cutoff, find_cutoff
 from liftline.pipelines.ingest.events import (
     any_has_dates_only,
@@ -46,6 +47,7 @@ class Dated(StepResult):
 class Ingested(StepResult):
     inputs: list[InputFile]
     columns: dict[str, dict[str, str]]
+    always_arm: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,11 +79,13 @@ def ingest(run: Run, engine: Engine) -> list[StepResult]:
             found.append(StepResult(counts=Counts(forgotten=leave_out_forgotten(con, run.out))))
             found.append(_write_events(con, campaign, logs, times, raw))
             found.append(_write_orders(con, run, logs, population, times, raw))
+        has_always = create_always_periods(con, campaign, run.out, earlier)
+        write_always(con, campaign, run.folder)
         write_raw_tables(con, raw)
         with replacing(run.work / "sensitive.parquet") as scratch:
             write_parquet(con, "from sensitive semi join people using (person_id)", scratch)
-        _write_details(run, population, earlier)
-        return [*found, _review_unmatched(run, sources), _describe(campaign, run.home, sources)]
+        _write_details(run, population, earlier, has_always)
+        return [*found, _review_sources(run, sources), _describe(campaign, run.home, sources)]
 
 
 def _check_size(con: Connection, engine: Engine) -> None:
@@ -118,13 +122,14 @@ def _write_orders(
     return OrdersRead(outcomes_since=first_outcome_event(con) if run.campaign.outcome.events else None)
 
 
-def _write_details(run: Run, population: Population, earlier: list[Entry]) -> None:
+def _write_details(run: Run, population: Population, earlier: list[Entry], has_always: bool) -> None:
     sources = run.campaign.sources
     columns = population.columns | {name for events in sources.events for name in events.attributes}
     columns |= set(sources.votes.elections if sources.votes else ())
     details = {
         "untimed_controls": population.untimed_controls,
         "later_exposures": population.later_exposures,
+        "has_always": has_always,
         "columns": sorted(columns),
         "people_columns": sorted(population.columns),
     }
@@ -132,10 +137,11 @@ def _write_details(run: Run, population: Population, earlier: list[Entry]) -> No
     run.folder.write_details("ledger", {"earlier": [entry.model_dump(mode="json") for entry in earlier]})
 
 
-def _review_unmatched(run: Run, sources: list[OpenSource]) -> StepResult:
-    live = live_record(run.out) if any(source.unmatched for source in sources) else None
-    accepted = live.notes if live else []
-    doubts = (doubts_about(each.unmatched, getattr(each.source, "id", None), accepted) for each in sources)
+def _review_sources(run: Run, sources: list[OpenSource]) -> StepResult:
+    """What the live list noted, a person has already approved."""
+    accepted = live.notes if (live := live_record(run.out)) else []
+    doubts = [doubts_about(each.unmatched, getattr(each.source, "id", None), accepted) for each in sources]
+    doubts += [doubt_unknown_ids(each.notes, accepted) for each in sources]
     return StepResult(doubts=list(dict.fromkeys(doubt for each in doubts for doubt in each)))
 
 
@@ -147,4 +153,5 @@ def _describe(campaign: Campaign, home: Path, sources: list[OpenSource]) -> Inge
         notes=[note.replace(f"{home}/", "") for source in sources for note in source.notes],
         inputs=[fingerprint for source in sources for fingerprint in source.fingerprints()],
         columns=columns,
+        always_arm=campaign.sources.always.arm if campaign.sources.always else None,
     )

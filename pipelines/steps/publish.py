@@ -83,7 +83,7 @@ def _draw(
     staging = stage(engine, run.dir, assignments, audience, run.record.control, run.record.by_household)
     staged = stack.enter_context(staging)
     # Only where everybody is to get a message are some of the eligible left out of the draw.
-    counts["beyond_the_limits"] = counts["eligible"] - sum(staged.reasons.values())
+    counts["beyond_the_limits"] = counts["eligible"] + counts["always"] - sum(staged.reasons.values())
     return screening, counts, staged, new_messages
 
 

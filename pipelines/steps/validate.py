@@ -52,7 +52,7 @@ from liftline.pipelines.validation.leaks import check_leaks
 from liftline.pipelines.validation.list_arms import Sends, arms_of_lists
 from liftline.pipelines.validation.lists import why_not_learnt_from
 from liftline.pipelines.validation.orders import order_sizes, with_excess_over_cap
-from liftline.pipelines.validation.rows import read_rows, with_features
+from liftline.pipelines.validation.rows import is_always, read_rows, with_features, without_always
 from liftline.pipelines.validation.wave_column import doubt_wave_column
 from liftline.pipelines.validation.waves import RandomisationTests, judge_waves
 
@@ -102,6 +102,7 @@ def validate(run: Run, engine: Engine) -> Validation:
     with _reporting(run.folder) as progress:
         partitions = engine.distribute(run.folder.partitions("experiment"))
         rows = partitions.map(read_rows)
+        always, rows = rows.map(lambda part: part[is_always(part)]), rows.map(without_always)
         if run.campaign.experiment.strata:
             rows = with_pooled_strata(rows)
         block_counts = count_by_block(rows)
@@ -119,7 +120,7 @@ def validate(run: Run, engine: Engine) -> Validation:
         valid = _keep_used_waves_and_arms(run, progress, _keep_sent_messages(run, progress, rows, known), cells)
         if not run.record.randomised:
             valid = with_a_comparison(_keep_overlapping(run, engine, progress, valid), cells)
-        _keep_books(run, progress, rows, block_counts)
+        _keep_books(run, progress, rows, always, block_counts)
         _save_valid_rows(run, engine, progress, valid, cells)
     return progress.result()
 
@@ -224,10 +225,11 @@ def _keep_overlapping(run: Run, engine: Engine, progress: _Progress, rows: Rows)
     return engine.distribute([overlap.rows])
 
 
-def _keep_books(run: Run, progress: _Progress, rows: Rows, block_counts: pd.DataFrame) -> None:
+def _keep_books(run: Run, progress: _Progress, rows: Rows, always: Rows, block_counts: pd.DataFrame) -> None:
     starts = block_counts.groupby("wave")["first"].min()
     export = Export(
         rows=rows,
+        always=always if run.folder.details("ingest")["has_always"] else None,
         first_sends={wave: None if pd.isna(at) else at.tz_localize(UTC).to_pydatetime() for wave, at in starts.items()},
         order_measures=run.folder.details("orders"),
         has_households=bool(run.campaign.experiment.cluster),

@@ -67,6 +67,8 @@ class Account(BaseModel, frozen=True):
     """Whether it is a published list, and not an experiment of the user's own."""
     status: WaveStatus = "closed"
     contacted: int
+    contacted_always: int = 0
+    """Those of them who came from sources.always. They are in `spend`, and in no outcome or profit."""
     incremental_outcomes: Interval | None
     """None if no outcome is known yet, or the wave had too few controls."""
     predicted_outcomes: float | None = None

@@ -45,6 +45,7 @@ class Counts(TypedDict, total=False):
     without_overlap: int
     in_programme_holdout: int
     in_other_campaign: int
+    always: int
     eligible: int
     rows_held_out: int
     rows_like_the_audience: int

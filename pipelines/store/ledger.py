@@ -18,6 +18,7 @@ from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import PARTIAL, remove, remove_partial, replacing, sha256, write_text
 from liftline.pipelines.core.frames import copy_with, load_frame
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.always import keep_with_entry
 from liftline.pipelines.store.damage import check_parquet, reading_stored
 from liftline.pipelines.store.folder import ASSIGNMENTS, RunFolder
 from liftline.pipelines.store.history import former_folders, live_record
@@ -129,6 +130,7 @@ def add_pending(engine: Engine, run_folder: RunFolder, record: RunRecord, outcom
     with replacing(ledger_folder(out) / entry.name) as folder:
         write_text(folder / PENDING, "")
         write_text(folder / "entry.json", entry.model_dump_json(indent=2))
+        keep_with_entry(run_folder, folder)
         engine.on_worker(partial(copy_with, drawn, folder / ASSIGNMENTS, wave=entry.wave, model=entry.model))
 
 

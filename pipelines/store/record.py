@@ -100,6 +100,8 @@ class RunRecord(BaseModel, frozen=True):
     control_is_message: bool = False
     arms: list[str] = []
     """Control, then the arms with enough outcomes to be judged."""
+    always_arm: str | None = None
+    """As sources.always names it."""
     arms_left_out: dict[str, str] = {}
     new_messages: dict[str, MessageTest] = {}
     """The test of each of policy.new_messages."""

@@ -13,9 +13,11 @@ from liftline.models.core.trial import CONTROL
 from liftline.models.metrics.effects import uplift_of
 from liftline.models.targeting.apportioning import Units, all_units
 from liftline.models.targeting.list_design import Assignment, Design, Tests, design_test
-from liftline.models.targeting.options import NO_CONTACT, TARGETS, pick
+from liftline.models.targeting.options import NO_CONTACT, TARGETS, Options, pick
 from liftline.pipelines.core.frames import load_frame
+from liftline.pipelines.store import always
 from liftline.pipelines.store.scores import expected_orders, order_columns
+from liftline.pipelines.targeting.always import choose_messages, with_limits_left
 from liftline.pipelines.targeting.policy import ListTerms
 
 REASONS = ("explore", "model", "holdout", "not targeted", "test")
@@ -62,7 +64,24 @@ class Strata:
 def draw_assignments(
     terms: ListTerms, scores: Parts[Path], audience: Parts[pd.DataFrame]
 ) -> Parts[pd.DataFrame] | None:
-    """A row per eligible person. Those with a `gain` are the list, and stand for all who are `listed_as` them."""
+    """A row per eligible person, and per person of sources.always, who come first and take from the limits first.
+
+    Those with a `gain` are the list, and stand for all who are `listed_as` them.
+    """
+    if not audience.sum(lambda rows: int((rows["exclusion"] == always.REASON).sum())):
+        return drawn[0] if (drawn := _draw(terms, scores, audience)) else None
+    added = scores.zip(audience).map(lambda part: _read_always(terms, *part), keep=True)
+    messages, usage = _choose_for_always(terms, added)
+    if not (drawn := _draw(with_limits_left(terms, usage), scores, audience)):
+        return None
+    rows, mean_baseline = drawn
+    return rows.zip(added.zip(messages)).map(lambda part: _with_always(terms, mean_baseline, part[0], *part[1]))
+
+
+def _draw(
+    terms: ListTerms, scores: Parts[Path], audience: Parts[pd.DataFrame]
+) -> tuple[Parts[pd.DataFrame], float] | None:
+    """The eligible people's rows, and their mean outcome under control."""
     if not (eligible := audience.sum(lambda rows: int(rows["eligible"].sum()))):
         return None
     candidates = scores.zip(audience).map(lambda part: _read_candidates(terms, *part), keep=True)
@@ -76,7 +95,40 @@ def draw_assignments(
     mean_baseline = candidates.sum(lambda part: part.predicted[:, CONTROL].sum()) / eligible
     strata = Strata(design.plan.planned, design.chances, tests.rows > 0)
     drawn = candidates.zip(covered).zip(design.draw(order))
-    return drawn.map(lambda part: _rows(terms, strata, mean_baseline, *_participants(terms, strata, *part[0], part[1])))
+    rows = drawn.map(lambda part: _rows(terms, strata, mean_baseline, *_participants(terms, strata, *part[0], part[1])))
+    return rows, mean_baseline
+
+
+def _read_always(terms: ListTerms, file: Path, audience: pd.DataFrame) -> Candidates:
+    """Those who were named come before their housemates, so that a household is listed as one of them."""
+    is_added = audience["exclusion"] == always.REASON
+    found = _read_candidates(terms, file, audience.assign(eligible=is_added))
+    order = np.argsort(audience["through_housemate"][is_added].to_numpy(), kind="stable")
+    people = found.people.iloc[order].reset_index(drop=True)
+    return Candidates(people, found.predicted[order], found.orders[order], found.unit[order], found.unit_names)
+
+
+def _choose_for_always(terms: ListTerms, added: Parts[Candidates]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each partition's messages by unit, and what they all take from the limits. They are few enough to collect."""
+    parts = added.collect(
+        lambda part: (terms.policy.options(part.predicted, part.unit, part.orders), part.uniforms(terms, "ties"))
+    )
+    options = Options(*map(np.concatenate, zip(*((each.net, each.cost, each.rows) for each, _ in parts), strict=True)))
+    messages = choose_messages(terms, options, np.concatenate([ties for _, ties in parts]))
+    return np.split(messages, np.cumsum([len(ties) for _, ties in parts])[:-1]), options.total_usage(messages)
+
+
+def _with_always(
+    terms: ListTerms, mean_baseline: float, drawn: pd.DataFrame, added: Candidates, by_unit: np.ndarray
+) -> pd.DataFrame:
+    if not len(by_unit):
+        return drawn
+    count, message = len(terms.policy.in_use), by_unit[added.unit]
+    certain = Strata(np.arange(count), np.eye(count, 1 + count, 1), np.zeros(count, bool))
+    rows = _rows(terms, certain, mean_baseline, added, Assignment(message, message, np.zeros(len(message), bool)))
+    first = rows["gain"].where(rows["gain"].isna(), np.inf)
+    rows = rows.assign(reason=always.REASON, stratum=always.STRATUM, gain=first)
+    return pd.concat([drawn, rows.astype(drawn.dtypes)], ignore_index=True)
 
 
 def _read_candidates(terms: ListTerms, file: Path, audience: pd.DataFrame) -> Candidates:

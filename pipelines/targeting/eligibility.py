@@ -32,6 +32,8 @@ Exclusion = Literal[
     "at_frequency_cap",
     "without_overlap",
     "in_other_campaign",
+    # On the list with no draw. It comes last, as any other bars them too.
+    "always",
 ]
 EXCLUSIONS: tuple[Exclusion, ...] = get_args(Exclusion)
 # A CRM may drop a few sends from its log, such as those that bounced.
@@ -47,6 +49,8 @@ class Bars:
     in_other_campaign: str | None = None
     in_programme_holdout: str | None = None
     """Not a subquery, but a condition on `person_id`."""
+    always: str | None = None
+    """Those who are only kept out of the draw."""
 
 
 @dataclass(frozen=True)
@@ -115,14 +119,15 @@ def screen_partition(by_household: bool, given: tuple[RunFolder, Path | None]) -
     """person_id, unit and the columns of `with_bars`, in the order of the scores."""
     partition, barred = given
     people = with_bars(load_frame(partition.work / "audience.parquet", ["person_id", "unit"]), barred, by_household)
+    is_left_to_the_model = (people["exclusion"] != "always").to_numpy()
     if (outside := partition.work / OUTSIDE).exists():
         # The condition chooses whom to aim at, and bars nobody. So a household stays, with the members who meet it.
         is_outside = is_among(people["person_id"], load_frame(outside)["person_id"])
-        people = exclude(people, "outside_the_audience", is_outside, with_housemates=False)
+        people = exclude(people, "outside_the_audience", is_outside & is_left_to_the_model, with_housemates=False)
     if (partition.work / "overlap.parquet").exists():
         # The log says nothing of people like those who were never, or always, contacted.
         unlike = ~read_frame(partition, "overlap")["overlaps"].to_numpy()
-        people = exclude(people, "without_overlap", unlike, by_household)
+        people = exclude(people, "without_overlap", unlike & is_left_to_the_model, by_household)
     return people
 
 
@@ -186,4 +191,6 @@ def _barred(con: Connection, out: Path, bars: Bars, people: str) -> str:
         queries.append(("at_frequency_cap", opted_out(people, bars.capped)))
     if bars.in_other_campaign:
         queries.append(("in_other_campaign", f"from {bars.in_other_campaign}"))
+    if bars.always:
+        queries.append(("always", f"from {bars.always}"))
     return " union all ".join(f"select person_id, '{name}' as exclusion from ({query})" for name, query in queries)

@@ -59,6 +59,7 @@ class ListTerms:
     """Given the number of eligible people."""
     rule: str | None
     arm_for_everyone: int | None
+    always_arm: str | None
     binary_outcome: bool
     clustered: bool
     seed: str
@@ -75,6 +76,7 @@ def list_terms(record: RunRecord, clustered: bool) -> ListTerms:
         tests=partial(tests_of, record),
         rule=record.rule,
         arm_for_everyone=record.arm_for_everyone,
+        always_arm=record.always_arm,
         binary_outcome=record.binary_outcome,
         clustered=clustered,
         seed=f"{record.campaign}/{record.as_of}",

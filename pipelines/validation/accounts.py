@@ -49,6 +49,29 @@ def measure_waves(parts: Parts[pd.DataFrame], terms: Mapping[str, Terms]) -> dic
     return {wave: _account(wave, WaveSums(*sums[wave]), terms[wave]) for wave in terms if wave in sums}
 
 
+def with_always(
+    accounts: Mapping[str, Account], always: Parts[pd.DataFrame], terms: Mapping[str, Terms]
+) -> dict[str, Account]:
+    """They add to contacts and spend. What they brought is unknown, so profit has neither that nor their cost."""
+    changed = dict(accounts)
+    for (wave, arm), figures in always.sum(partial(_sent_by_wave_and_arm, terms)).items():
+        if account := changed.get(wave):
+            sent = Sent(*figures)
+            spend = terms[wave].cost_of(arm).contact * sent.contacts + sent.spend
+            changed[wave] = account.changed(
+                contacted=account.contacted + sent.contacts,
+                contacted_always=account.contacted_always + sent.contacts,
+                spend=None if account.spend is None else account.spend + spend,
+            )
+    return changed
+
+
+def _sent_by_wave_and_arm(terms: Mapping[str, Terms], always: pd.DataFrame) -> dict[tuple[str, str], Sent]:
+    rows = always[always["was_sent"] & always["wave"].isin(list(terms))]
+    groups = rows.assign(outcome=rows["uncapped_outcome"]).groupby(["wave", "arm"])
+    return {(wave, arm): _sent(sent, terms[wave].cost_of(arm), terms[wave]) for (wave, arm), sent in groups}
+
+
 def _sums_by_wave(terms: Mapping[str, Terms], rows: pd.DataFrame) -> dict[str, WaveSums]:
     columns = [*COLUMNS, *(measure for measure in ORDER_MEASURES if measure in rows)]
     waves = rows.loc[rows["wave"].isin(list(terms)), columns].groupby("wave")

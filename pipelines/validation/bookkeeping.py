@@ -12,7 +12,7 @@ from liftline.pipelines.store.accounts import Account, Terms, in_order
 from liftline.pipelines.store.books import announced, books_before, newest_versions, terms_of
 from liftline.pipelines.store.ledger import Entry
 from liftline.pipelines.store.record import RunRecord
-from liftline.pipelines.validation.accounts import measure_waves
+from liftline.pipelines.validation.accounts import measure_waves, with_always
 
 # A few rows go when people are forgotten. More than that, and the export no longer has all of the wave.
 MIN_SHARE_STILL_KNOWN = 0.95
@@ -30,6 +30,8 @@ class Export:
     """Of every wave that has rows."""
     order_measures: Collection[str]
     has_households: bool
+    always: Parts[pd.DataFrame] | None = None
+    """The lists' rows from sources.always, which `rows` lacks."""
 
     def can_price(self, terms: Terms) -> bool:
         has_orders = all(cost.is_covered_by(self.order_measures) for cost in terms.costs.values())
@@ -41,7 +43,10 @@ def update_books(out: Path, record: RunRecord, earlier: list[Entry], export: Exp
     assert record.as_of and record.outcome
     today, booked = terms_of(record, record.outcome), {each.wave: each for each in books_before(out, record.as_of)}
     opening = _opening_accounts(out, record, earlier, booked, today)
-    measured = measure_waves(export.rows, {wave: each.terms or today for wave, each in opening.items()})
+    terms = {wave: each.terms or today for wave, each in opening.items()}
+    measured = measure_waves(export.rows, terms)
+    if export.always:
+        measured = with_always(measured, export.always, terms)
 
     books = {wave: account for wave, account in booked.items() if not _was_renamed(account, export)}
     standing = {wave.wave for wave in record.waves if wave.standing}

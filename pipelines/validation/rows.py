@@ -10,6 +10,7 @@ import pandas as pd
 from liftline.models.core.matrices import rows_at
 from liftline.models.core.sampling import uniform_draw
 from liftline.pipelines.core.catalog import Feature
+from liftline.pipelines.store.always import STRATUM
 from liftline.pipelines.store.dataset import read_features, read_frame, read_names
 from liftline.pipelines.store.folder import RunFolder
 
@@ -24,6 +25,15 @@ def read_rows(partition: RunFolder) -> pd.DataFrame:
     rows = read_frame(partition, "rows")
     training_row = rows["outcome"].notna().cumsum().astype(np.int32) - 1
     return rows.assign(row=np.arange(len(rows), dtype=np.int32), training_row=training_row)
+
+
+def is_always(rows: pd.DataFrame) -> pd.Series:
+    """Whether each was on its list through sources.always, and not through the draw."""
+    return (rows["list_number"] > 0) & (rows["stratum"] == STRATUM)
+
+
+def without_always(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[~added].reset_index(drop=True) if (added := is_always(rows)).any() else rows
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,12 @@ select
     labelled.arm,
     coalesce(logged_probability, share) as probability,
     -- A refund is capped as an order is.
-    case when abs(outcome) > outcome_cap then sign(outcome) * outcome_cap else outcome end as outcome,
+    case
+        -- The people of sources.always are here only for what they cost.
+        when list_number is not null and stratum_or_none = -1 then null
+        when abs(outcome) > outcome_cap then sign(outcome) * outcome_cap
+        else outcome
+    end as outcome,
     -- What costs are paid on.
     outcome as uncapped_outcome,
     {%- for measure in ['orders', 'order_amount', 'order_paid', 'order_discount'] if uses('orders') %}

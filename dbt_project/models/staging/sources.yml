@@ -11,6 +11,8 @@ sources:
         description: One row per row of the log of sends, or of the table. Somebody logged only after as-of has no id.
       - name: held_out
         description: One row per row of sources.holdout.
+      - name: always_periods
+        description: One row per person of sources.always and period between two lists. A blank end is open.
       - name: people_strata
         description: One row per person, with a column stratum_N for each of experiment.strata.
       - name: lists

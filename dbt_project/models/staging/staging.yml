@@ -54,6 +54,7 @@ unit_tests:
       - input: ref('stg_logged_exposures')
         rows: [{source_row: 1, exposed_at: "2026-03-01 23:30:00"}, {source_row: 2, exposed_at: "2026-03-08 09:00:00"}]
       - {input: "ref('stg_late_sends')", rows: []}
+      - {input: "source('raw', 'always_periods')", rows: []}
       - {input: "ref('stg_list_sends')", rows: [{source_row: 2, list_wave: list-a, sent_at: "2026-03-09 09:00:00"}]}
       - {input: "ref('stg_list_assignments')", rows: [{list_number: 1, exposed_at: "2026-03-30 09:00:00"}]}
     expect:
@@ -63,6 +64,31 @@ unit_tests:
         1,2026-03-01 23:00:00,,,true
         2,2026-03-08 23:00:00,list-a,,false
         ,2026-03-29 22:00:00,,1,false
+
+  - name: a_send_to_somebody_added_by_hand_is_no_draw_while_they_are
+    model: stg_marked_exposures
+    given:
+      - {input: "source('raw', 'settings')", rows: [{has_dates_only: false, is_reported_apart: false}]}
+      - input: ref('stg_logged_exposures')
+        format: csv
+        rows: |
+          source_row,person_key,exposed_at
+          1,1,2026-03-01 09:00:00
+          2,1,2026-03-08 09:00:00
+          3,1,2026-03-09 09:00:00
+          4,2,2026-03-08 09:00:00
+      - {input: "source('raw', 'always_periods')", rows: [{person_key: 1, since: "2026-03-02 00:00:00"}]}
+      - {input: "ref('stg_late_sends')", rows: []}
+      - {input: "ref('stg_list_sends')", rows: [{source_row: 3, list_wave: list-a}]}
+      - {input: "ref('stg_list_assignments')", rows: []}
+    expect:
+      format: csv
+      rows: |
+        source_row,sent_for,is_own
+        1,,true
+        2,always,false
+        3,list-a,false
+        4,,true
 
   - name: somebody_held_out_stays_in_control_despite_a_stray_send
     model: stg_combined_exposures
@@ -74,7 +100,8 @@ unit_tests:
           - {person_key: 1, arm: listed, is_own: false}
           - {person_key: 2, arm: mail, is_own: true}
       - {input: "ref('stg_held_out')", rows: [{person_key: 1}]}
-      - {input: "ref('stg_holdout_twins')", rows: [{person_key: 1}]}
+      - {input: "ref('stg_holdout_twins')", rows: [{person_key: 1}, {person_key: 3}]}
+      - {input: "source('raw', 'always_periods')", rows: [{person_key: 3}]}
       - {input: "ref('stg_holdout_waves')", rows: []}
     expect:
       rows: [{person_key: 1, arm: held}, {person_key: 1, arm: listed}, {person_key: 2, arm: mail}]

@@ -18,4 +18,8 @@ select
     null, null, null, null, null, null, null
 from {{ ref('stg_' ~ holdout) }}
 cross join {{ source('raw', 'settings') }}
+{%- if uses('always') %}
+{{ join_always('person_key', 'exposed_at') }}
+where always_key is null
+{%- endif %}
 {%- endfor %}

@@ -7,13 +7,22 @@ with marked as (
         {{ 'coalesce(main_wave, wave)' if has_late else 'wave' }} as wave,
         arm, probability, outcome,
         {{ 'coalesce(sent_at, ' ~ exposed_at ~ ')' if has_lists else exposed_at }} as exposed_at,
-        {{ 'list_wave' if has_lists else 'cast(null as string)' }} as sent_for,
+        {%- set list_wave = 'list_wave' if has_lists else 'cast(null as string)' %}
+        {%- if uses('always') %}
+        -- Whatever else somebody of sources.always was sent, it was no draw.
+        coalesce({{ list_wave }}, case when always_key is not null then 'always' end) as sent_for,
+        {%- else %}
+        {{ list_wave }} as sent_for,
+        {%- endif %}
         cast(null as integer) as list_number,
         cast(null as timestamp) as listed_at,
         cast(null as integer) as stratum,
         cast(null as boolean) as was_sent,
         cast(null as double) as predicted_uplift
     from {{ ref('stg_logged_exposures') }} as logged
+    {%- if uses('always') %}
+    {{ join_always('logged.person_key', 'logged.exposed_at') }}
+    {%- endif %}
     {%- if has_late %}
     left join {{ ref('stg_late_sends') }} using (source_row)
     {%- endif %}
