@@ -137,6 +137,14 @@ def approve(arguments: argparse.Namespace) -> int:
     return _exit_status(waiting)
 
 
+def accounts(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.tools.accounts import campaign_accounts
+
+    found = campaign_accounts(arguments.campaign)
+    print(found.model_dump_json(indent=2) if arguments.json else summary.of_accounts(found))
+    return 0
+
+
 def rollback(arguments: argparse.Namespace) -> int:
     from liftline.pipelines.tools.rollback import rollback
 

@@ -117,6 +117,10 @@ def _parser() -> argparse.ArgumentParser:
     _add_assign(commands.add_parser("assign", help="draw and randomise a first experiment"))
 
     runs = commands.add_parser("runs", help="list a campaign's runs, newest first")
+    accounts = commands.add_parser("accounts", help="each wave's forecast and result, and what the lists have earned")
+    accounts.add_argument("campaign", type=Path, help="the campaign file")
+    accounts.add_argument("--json", action="store_true", help="print JSON")
+    accounts.set_defaults(command=do.accounts)
     approve = commands.add_parser("approve", help="publish a list that is waiting for approval")
     rollback = commands.add_parser("rollback", help="go back to an earlier list, less anyone suppressed since")
     for each, command in ((runs, do.runs), (approve, do.approve), (rollback, do.rollback)):

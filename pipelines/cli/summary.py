@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from liftline.models.core.estimate import Interval
 from liftline.pipelines.core.wording import listing, moment, with_range
+from liftline.pipelines.report.accounts import Statement, accounts_table, statement_in_words
 from liftline.pipelines.report.findings import comparison_table, effect_lines, findings, withdrawals
 from liftline.pipelines.store.record import RunRecord
 from liftline.pipelines.store.run import Run
@@ -55,6 +56,17 @@ def of_history(records: list[RunRecord], live: RunRecord | None) -> str:
         as_of = moment(record.as_of) if record.as_of else ""
         table.append((record.run_id, moment(record.started_at), as_of, status, f"{record.targets:,}", "; ".join(notes)))
     return aligned(table)
+
+
+def of_accounts(found: Statement) -> str:
+    if not found.waves:
+        return f"{found.campaign} has no accounts yet. They begin with its first finished run."
+    as_of = f", as of {moment(found.as_of)}" if found.as_of else ""
+    titles, *rows = accounts_table(found.waves)
+    table = aligned([[title.upper() for title in titles], *rows])
+    return "\n".join(
+        [f"Accounts of {found.campaign}{as_of}, with 95% ranges", "", table, "", *statement_in_words(found)]
+    )
 
 
 def of_metrics(metrics: dict[str, Any]) -> str:

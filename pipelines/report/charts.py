@@ -76,10 +76,18 @@ def decile_chart(deciles: list[dict[str, Any]], scale: float) -> dict[str, Any]:
 
 
 def history_chart(accounts: list[Account], scale: float) -> dict[str, Any] | None:
-    """Each closed wave's effect per contact. They are numbered, because their names can be long."""
+    """Each closed wave's effect per contact. They are numbered, because their names can be long.
+
+    The axis has one unit, so waves that count something else than the newest one does are left out.
+    """
+    counted = [account.terms and account.terms.counted for account in accounts if account.incremental_outcomes]
     marks = []
     for number, account in enumerate(accounts, 1):
-        if account.incremental_outcomes and account.contacted:
+        if (
+            account.incremental_outcomes
+            and account.contacted
+            and (account.terms and account.terms.counted) == counted[-1]
+        ):
             totals = asdict(account.incremental_outcomes)
             totals |= {} if account.predicted_outcomes is None else {"predicted": account.predicted_outcomes}
             marks.append((str(number), {name: total / account.contacted for name, total in totals.items()}))

@@ -5,9 +5,10 @@ from typing import Any
 
 from liftline.models.core.estimate import Interval
 from liftline.pipelines.core.wording import figure, listing, moment, total, with_range
+from liftline.pipelines.report.accounts import add_up, totals_in_words
 from liftline.pipelines.report.decision import decision, headline
 from liftline.pipelines.report.last_list import last_list
-from liftline.pipelines.report.outcome import outcome_noun
+from liftline.pipelines.report.outcome import noun_of, outcome_noun
 from liftline.pipelines.store.record import RunRecord
 
 ASSUMPTION = (
@@ -123,14 +124,17 @@ def _estimates(record: RunRecord) -> list[str]:
 
 
 def _last_result(record: RunRecord) -> list[str]:
-    """Of the newest closed wave, if that was a published list."""
-    if not record.accounts or (account := record.accounts[-1]).predicted_outcomes is None:
+    """Of the newest closed wave, if that was a published list, and of all lists so far."""
+    if not record.accounts or not (account := record.accounts[-1]).is_list:
         return []
+    lists = [each for each in record.books if each.is_list]
+    so_far = totals_in_words("All lists so far", add_up(lists)) if len(lists) > 1 else []
     if not account.incremental_outcomes:
-        return [f"{account.wave} had too few controls to measure its result."]
-    change = f"{outcome_noun(record)} by {total(account.incremental_outcomes)}"
+        return [f"{account.wave} has no result. {account.note or 'It had too few controls.'}", *so_far]
+    noun = noun_of(account.terms.outcome, account.terms.binary_outcome) if account.terms else outcome_noun(record)
+    forecast = "" if account.predicted_outcomes is None else f", against {account.predicted_outcomes:+,.0f} predicted"
     profit = f" Profit: {total(account.profit)}." if account.profit else ""
-    return [f"{account.wave} changed {change}, against {account.predicted_outcomes:+,.0f} predicted.{profit}"]
+    return [f"{account.wave} changed {noun} by {total(account.incremental_outcomes)}{forecast}.{profit}", *so_far]
 
 
 def _terms_of_the_list(record: RunRecord) -> list[str]:
