@@ -66,8 +66,13 @@ def schema(arguments: argparse.Namespace) -> int:
 def evaluate(arguments: argparse.Namespace) -> int:
     from liftline.pipelines.tools.score_file import evaluate_file
 
+    where: dict[str, list[str]] = {}
+    for column, is_pair, value in (each.partition("=") for each in arguments.where):
+        if not is_pair:
+            raise InputError(f"--where takes COLUMN=VALUE, but it is '{column}'.")
+        where.setdefault(column, []).append(value)
     metrics = evaluate_file(
-        Source(path=arguments.file or ".", decimal=arguments.decimal, encoding=arguments.encoding),
+        from_options(Source, vars(arguments) | {"path": arguments.file, "where": where}),
         arguments.score,
         arguments.arm,
         arguments.control,

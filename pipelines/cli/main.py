@@ -108,6 +108,8 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--outcome", required=True, metavar="COLUMN")
     evaluate.add_argument("--probability", metavar="COLUMN", help="each row's chance of the arm that it got")
     evaluate.add_argument("--cluster", metavar="COLUMN", help="the household, or a person who has several rows")
+    evaluate.add_argument("--where", nargs="+", default=[], metavar="COLUMN=VALUE", help="keep only such rows")
+    evaluate.add_argument("--query", metavar="SQL", help="a SELECT to read instead, in which the file is 'source'")
     evaluate.add_argument("--decimal", choices=[".", ","], help="the decimal mark, if the values leave it open")
     evaluate.add_argument("--encoding", choices=get_args(Encoding), default="utf-8")
     evaluate.add_argument("--json", action="store_true", help="print JSON, with curves and deciles")

@@ -211,6 +211,37 @@ class TestInOneSession:
             what_if(file, 3000).profit.estimate, rel=0.01
         )
 
+    @pytest.mark.long
+    def test_shaped_sources_and_people_added_by_hand_give_the_results_of_duckdb(self, cluster, tmp_path):
+        world = World(folder := tmp_path / "world", size=7000, strength=3)
+        sends = pd.read_csv(folder / "sends/0.csv", dtype=str).replace("coupon", "10% 'off'")
+        pd.concat([sends.assign(event="Send"), sends[:50].assign(event="Open", at="")]).to_csv(folder / "sends/0.csv")
+        ratio = np.r_[np.inf, np.ones(6999)]
+        world.people.reset_index().assign(ratio=ratio).to_parquet(folder / "people", partition_cols=["city"])
+        pd.DataFrame({"id": ["1", "000002", "seed"]}).to_csv(folder / "vips.csv", index=False)
+        sources = read_yaml(file := folder / "campaign.yml")["sources"]
+        sources["people"] |= {"path": "people", "where": {"city": list("abcdeg")}}
+        sources["exposures"] |= {"where": {"event": "send"}, "arm_names": {"10% 'OFF'": "coupon"}}
+        sources["events"]["query"] = "select distinct * from source where type in ('purchase', 'view');"
+        sources["always"] = {"path": "vips.csv", "id": "id"}
+        changed(file, sources=sources)
+        world.run(1)
+        world.log((sent := world.published(1))[["id", "arm"]].assign(event="Send"), 1)
+        world.live(1, sent["id"])
+
+        twin = twin_on_spark(file, cluster.settings(rows_per_part=5000))
+        spark = spark_of((started := start_run(twin)).campaign, started.folder)
+        spark.catalog.createTable("shaped_events", str(folder / "events"), "parquet")
+        sources["events"] |= {"path": "", "table": "shaped_events"}
+        changed(twin, sources=sources)
+        runs = [run_campaign(each, "2026-01-19") for each in (file, twin)]
+        assert_same_results(*(run.dir for run in runs))
+        assert list(targets(runs[1].dir)["person_id"][:3]) == ["000001", "000002", "seed"]
+
+        sources["events"]["query"] = "drop table shaped_events"
+        with pytest.raises(InputError, match="must be one SELECT"):
+            run_to("ingest", changed(twin, sources=sources))
+
     def test_many_parts_are_added_up_in_their_order(self, cluster, tmp_path):
         run = start_run(table_campaign(tmp_path, **cluster.settings()))
         with open_engine(run.campaign, run.folder) as engine:

@@ -1,5 +1,6 @@
 """`where`, `query`, `arm_names` and partition folders."""
 
+import json
 import unicodedata
 
 import duckdb
@@ -7,6 +8,8 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
+from liftline.pipelines.cli.main import main
+from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.config.sources import Events, Exposures, People, Table
 from liftline.pipelines.core.database import connect
 from liftline.pipelines.errors import InputError
@@ -14,7 +17,9 @@ from liftline.pipelines.ingest.opt_outs import read_ids
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource
 from liftline.pipelines.readers.where import doubtful, renamed
-from tests.campaigns import raw, run_to, table_campaign
+from liftline.pipelines.runner import start_run
+from liftline.pipelines.store.history import former_folders
+from tests.campaigns import make_table, raw, run_to, table_campaign
 
 LOG = """id,event,campaign,variant,at,test
 1,Send,spring,Sept 10% off,04/03/2026 09:00,FALSE
@@ -224,3 +229,21 @@ def test_labels_that_differ_in_how_an_accent_is_stored_are_one(tmp_path):
     assert {*raw(run, "exposures")["wave"], *raw(run, "categories")["level"], *raw(run, "settings")["control"]} == {
         composed
     }
+
+
+def test_a_campaign_on_other_rows_of_the_log_is_no_former_name(tmp_path):
+    def campaign(name, **source):
+        opt_outs = {"suppress": {"path": "opt_outs.csv", "id": "id"}}
+        return table_campaign(tmp_path, source=source, sources=opt_outs, name=name)
+
+    start_run(campaign("spring", where={"campaign": "Spring"}))
+    for where, former in (({"campaign": "autumn"}, []), ({"campaign": ["spring", "b"]}, ["spring"]), ({}, ["spring"])):
+        renamed = load_campaign(campaign("new", where=where))
+        assert [folder.name for folder in former_folders(tmp_path / "out" / "new", renamed)] == former
+
+
+def test_evaluate_takes_a_filter(tmp_path, capsys):
+    make_table(400).assign(score=range(400), split=["test", "train"] * 200).to_csv(file := tmp_path / "scores.csv")
+    options = ["--score", "score", "--arm", "arm", "--control", "control", "--outcome", "bought", "--json"]
+    assert main(["evaluate", str(file), *options, "--where", "split=Test"]) == 0
+    assert json.loads(capsys.readouterr().out)["rows"] == 200
