@@ -19,10 +19,6 @@ class AgainstNoContact(Policy):
     first_message = 1
     cuts_by_rank = True
 
-    @property
-    def control_cost(self) -> tuple[float, float]:
-        return 0, 0
-
     def _over_control(self, cost: np.ndarray) -> np.ndarray:
         return cost
 

@@ -126,11 +126,6 @@ class Policy(ABC):
 
     # Costs and gains
 
-    @property
-    @abstractmethod
-    def control_cost(self) -> tuple[float, float]:
-        """What the control arm costs per contact and per redemption."""
-
     @abstractmethod
     def _over_control(self, cost: np.ndarray) -> np.ndarray:
         """People by messages: how much more each costs than control."""

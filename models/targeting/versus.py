@@ -27,10 +27,6 @@ class MessageAgainstMessage(Policy):
     first_message = CONTROL
     cuts_by_rank = False
 
-    @property
-    def control_cost(self) -> tuple[float, float]:
-        return float(self.contact_cost[CONTROL]), float(self.redemption_cost[CONTROL])
-
     def _over_control(self, cost: np.ndarray) -> np.ndarray:
         return cost - cost[:, [CONTROL]]
 

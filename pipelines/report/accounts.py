@@ -12,7 +12,7 @@ from liftline.pipelines.report.outcome import noun_of
 from liftline.pipelines.store.accounts import Account, return_on
 
 NO_RESULT = {
-    "closed": "too few controls",
+    "closed": "no valid controls",
     "open": "window open",
     "published": "no sends seen yet",
     "unsent": "not in the log",

@@ -51,7 +51,7 @@ from liftline.pipelines.validation.evidence import next_closing, review_lost_wav
 from liftline.pipelines.validation.leaks import check_leaks
 from liftline.pipelines.validation.list_arms import Sends, arms_of_lists
 from liftline.pipelines.validation.lists import why_not_learnt_from
-from liftline.pipelines.validation.orders import order_sizes, with_excess_over_cap
+from liftline.pipelines.validation.orders import order_sizes, refuse_unseen_discounts, with_excess_over_cap
 from liftline.pipelines.validation.rows import is_always, read_rows, with_features, without_always
 from liftline.pipelines.validation.wave_column import doubt_wave_column
 from liftline.pipelines.validation.waves import RandomisationTests, judge_waves
@@ -245,6 +245,7 @@ def _save_valid_rows(run: Run, engine: Engine, progress: _Progress, valid: Rows,
     progress.count(rows_used=valid.sum(lambda part: int(part["comparable"].sum())))
     if has_cap := bool(run.campaign.outcome.cap):
         valid = valid.map(with_excess_over_cap)
+    refuse_unseen_discounts(valid, run.record.policy, [*progress.found.arms, *progress.found.new_messages])
     progress.add(order_sizes=order_sizes(valid, run.record.policy, run.folder.details("orders"), has_cap))
     columns = [*KEPT_COLUMNS, *progress.found.order_sizes]
     valid = valid.map(lambda part: part[columns])

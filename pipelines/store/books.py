@@ -8,7 +8,7 @@ from pathlib import Path
 from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.store.accounts import Account, Forecast, Terms, WaveStatus, in_order, rescaled
 from liftline.pipelines.store.damage import reading_stored
-from liftline.pipelines.store.history import list_runs
+from liftline.pipelines.store.history import list_runs, live_record
 from liftline.pipelines.store.ledger import Entry, read_ledger
 from liftline.pipelines.store.record import RunRecord, read_record
 
@@ -19,10 +19,12 @@ FORMAT_WITHOUT_BOOKS = 2
 
 def bookkeeping_runs(out: Path) -> list[RunRecord]:
     """The runs whose figures count, oldest first. A rollback reads no data, and data in doubt waits for approval."""
+    stored, live = list_runs(out), live_record(out)
+    if live and live.schema_version > FORMAT_WITHOUT_BOOKS:
+        # Its run's own record starts afresh when Airflow repeats a step.
+        stored.append(live)
     runs = [
-        run
-        for run in list_runs(out)
-        if run.status in FINISHED and not run.restored_run and (run.approved_by or not run.doubts)
+        run for run in stored if run.status in FINISHED and not run.restored_run and (run.approved_by or not run.doubts)
     ]
     return sorted(runs, key=lambda run: (run.as_of, run.started_at))
 

@@ -39,7 +39,7 @@ class Export:
 
 
 def update_books(out: Path, record: RunRecord, earlier: list[Entry], export: Export) -> list[Account]:
-    """Every list in `earlier`, the user's own waves that were randomised and are used, and all that was booked."""
+    """Every list in `earlier`, the user's own randomised waves that are used or open, and all that was booked."""
     assert record.as_of and record.outcome
     today, booked = terms_of(record, record.outcome), {each.wave: each for each in books_before(out, record.as_of)}
     opening = _opening_accounts(out, record, earlier, booked, today)
@@ -48,7 +48,7 @@ def update_books(out: Path, record: RunRecord, earlier: list[Entry], export: Exp
     if export.always:
         measured = with_always(measured, export.always, terms)
 
-    books = {wave: account for wave, account in booked.items() if not _was_renamed(account, export)}
+    books = {wave: account for wave, account in booked.items() if _stays(account, export)}
     standing = {wave.wave for wave in record.waves if wave.standing}
     contaminated = {sent.wave for sent in record.sent_lists if sent.is_contaminated}
     for wave, account in measured.items():
@@ -80,7 +80,7 @@ def _opening_accounts(
         if name in sent:
             own = before if before and before.has_outcomes else announced(out, entries[sent[name]], "open")
             opening[name] = _on_todays_outcome(own, today)
-        elif wave.used and record.randomised:
+        elif record.randomised and (wave.used or wave.waiting == sum(wave.people.values())):
             terms = before.terms if before and before.terms and before.terms.value else today
             own = Account(wave=name, contacted=0, incremental_outcomes=None, terms=terms)
             opening[name] = _on_todays_outcome(own, today)
@@ -127,11 +127,16 @@ def _lost_events(booked: Account, measured: Account) -> bool:
     return bool(since and all(since > time for time in needed))
 
 
-def _was_renamed(booked: Account, export: Export) -> bool:
-    """An experiment that is gone from a log which still reaches back to it now has another name, or was an error."""
-    if booked.is_list or booked.wave in export.first_sends or not (began := booked.first_send):
-        return False
-    return any(time and time <= began for time in export.first_sends.values())
+def _stays(booked: Account, export: Export) -> bool:
+    """Whether it stays in the books if it is not measured again."""
+    if booked.is_list:
+        return True
+    if booked.wave in export.first_sends:
+        # An experiment that was open may since have failed its checks.
+        return booked.has_outcomes
+    # One that is gone from a log which still reaches back to it now has another name, or was logged in error.
+    began = booked.first_send
+    return not (began and any(time and time <= began for time in export.first_sends.values()))
 
 
 def _as_announced(account: Account, record: RunRecord) -> Account:

@@ -4,15 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from liftline.models.core.parts import Parts
 from liftline.models.core.trial import Trial
 from liftline.models.evaluation.evaluator import PolicyEvaluator
 from liftline.models.targeting.no_contact import AgainstNoContact
 from liftline.models.targeting.order_costs import OrderCosts
 from liftline.pipelines.config.campaign import load_campaign
-from liftline.pipelines.config.policy import Cost
+from liftline.pipelines.config.policy import Cost, Policy
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.published import load_model
 from liftline.pipelines.runner import run_campaign
+from liftline.pipelines.validation.orders import refuse_unseen_discounts
 from tests.campaigns import NO_DRAWS, run_to, table_campaign, targets, training, write_campaign
 
 MARGIN, SHARE_OFF = 0.4, 0.1
@@ -106,6 +108,25 @@ def test_every_way_to_export_a_discount_gives_the_same_books(tmp_path, events, v
     offer, control, size = *amounts["mean"][["offer", "control"]], amounts["size"]["offer"]
     spend = SHARE_OFF * offer * size
     assert (account.spend, account.profit.estimate) == pytest.approx((spend, MARGIN * (offer - control) * size - spend))
+
+
+def test_a_logged_discount_that_no_order_shows_is_refused():
+    rows = Parts([pd.DataFrame({"arm": ["old", "new"], "order_discount": [5.0, 0.0]})])
+    policy = Policy(value=1, costs=dict.fromkeys(("old", "new"), Cost(discount="logged")))
+    with pytest.raises(InputError, match="discount of 'new' is 'logged'"):
+        refuse_unseen_discounts(rows, policy, ["old", "new"])
+
+
+@pytest.mark.slow
+def test_a_redemption_is_also_paid_on_what_the_cap_cuts_off(tmp_path):
+    people = shoppers(12_000)
+    table = people.assign(revenue=people["basket"] * people["orders"]).drop(columns="orders")
+    policy = {"value": 2, "costs": {"offer": {"redemption": 0.1}}} | NO_DRAWS
+    record = run_campaign(
+        table_campaign(tmp_path, table, outcome={"column": "revenue", "cap": 60}, policy=policy)
+    ).record
+    assert record.spend == pytest.approx(0.1 * 30 * record.targets, rel=0.06)
+    assert record.accounts[0].spend == pytest.approx(0.1 * table["revenue"][table["arm"] == "offer"].sum())
 
 
 def order_policy(value, rate, deducted=0.0, budget=np.inf):

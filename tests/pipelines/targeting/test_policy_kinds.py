@@ -25,8 +25,3 @@ PUT_OFF, PERSUADED = np.array([[0.3, 0.2, 0.1]]), np.array([[0.3, 0.4, 0.5]])
 def test_the_message_for_one_person(kind, predicted, for_everyone, caps, message):
     policy = kind(1, np.zeros(len(caps)), np.zeros(len(caps)), np.r_[np.inf, np.inf, caps])
     assert policy.message_for(predicted, for_everyone) == message
-
-
-def test_control_costs_something_only_where_it_is_a_message():
-    terms = 10, np.array([1.0, 2.0]), np.array([3.0, 4.0]), np.full(4, np.inf)
-    assert (AgainstNoContact(*terms).control_cost, MessageAgainstMessage(*terms).control_cost) == ((0, 0), (1, 3))

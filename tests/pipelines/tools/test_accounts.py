@@ -172,6 +172,14 @@ def test_people_whose_outcome_is_unknown_were_still_contacted():
     assert figures(whole["survey"]) == figures(split["survey"]) == (500, 1150, 50, 850)
 
 
+def test_against_another_message_only_the_extra_cost_is_taken_from_profit():
+    costs = {"mail": {"contact": 2, "per_order": 4}, "none": {"contact": 0.5, "per_order": 1}}
+    terms = terms_of(record_of(0, {"value": 40, "costs": costs}, control_is_message=True), PURCHASES)
+    rows = wave_rows("versus", was_sent=True, orders=lambda rows: rows["outcome"])
+    account = measure_waves(Parts([rows]), {"versus": terms})["versus"]
+    assert figures(account) == (1000, 1600 + 350, 50, 40 * 50 - (1600 - 350))
+
+
 def test_ranges_of_fresh_draws_add_in_squares_and_those_of_a_standing_holdout_end_to_end():
     terms = terms_of(record_of(0), PURCHASES)
     waves = [
