@@ -9,6 +9,7 @@ flags:
 vars:
   time_zone: UTC
   stratum_columns: 1
+  dated_people: false
   # The optional parts that the campaign does not need. Most are the tags below.
   unused: []
 

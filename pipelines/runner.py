@@ -17,8 +17,9 @@ from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.report import write_report
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.folder import campaign_folder, new_run_id, run_lock
-from liftline.pipelines.store.history import prune
+from liftline.pipelines.store.history import is_backfill, live_record, prune
 from liftline.pipelines.store.memory import release_memory
+from liftline.pipelines.store.people import keep_pending_record
 from liftline.pipelines.store.record import SCHEMA_VERSION, Intent, RunRecord, read_record
 from liftline.pipelines.store.run import Run
 
@@ -132,8 +133,27 @@ def finish(run: Run, record: RunRecord) -> None:
     _save(run, record)
     write_report(record, run.dir, run.dir)
     keep_private(*run.dir.glob("logs/**/*"))
+    if _is_next_weeks_normal(run):
+        _keep_people(run)
     if record.status != "failed":
         prune(run.out, record, run.campaign.publish)
+
+
+def _is_next_weeks_normal(run: Run) -> bool:
+    """A run that found nobody worth contacting still read sound exports, and an experiment may follow it."""
+    record = run.record
+    if record.status == "held":
+        return record.intent == "publish" and not record.doubts and not is_backfill(record, live_record(run.out))
+    return record.status == "published"
+
+
+def _keep_people(run: Run) -> None:
+    campaign = run.campaign
+    try:
+        keep_pending_record(run.folder, [*campaign.features.sensitive, *campaign.publish.contacts.columns.values()])
+    except (LiftlineError, OSError) as error:
+        # The list is out, and the next run's record takes in what this one would have held.
+        log.warning("The people's columns could not be kept. %s", error)
 
 
 def _withdraw(run: Run) -> None:

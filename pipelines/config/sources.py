@@ -27,6 +27,12 @@ class People(Source):
     id: str = Field(description="The column of people's ids.")
 
 
+class DatedPeople(People):
+    time: str | None = Field(
+        default=None, description="For a history with a row for each change: the column of times from which rows hold."
+    )
+
+
 class Audience(Source):
     id: str | None = Field(
         default=None, description="The column of people's ids. By default, the row number is the id."
@@ -153,7 +159,7 @@ class Truth(People):
 
 
 class Sources(Section):
-    people: People | None = Field(default=None, description="The audience. Its other columns are features.")
+    people: DatedPeople | None = Field(default=None, description="The audience. Its other columns are features.")
     exposures: Exposures | None = Field(default=None, description="Who got which arm and when.")
     holdout: Holdout | None = Field(default=None, description="Who was held out, if the log has only sends.")
     events: Annotated[list[Events], ONE_OR_MANY] = Field(

@@ -6,11 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from liftline.pipelines.core.files import PARTIAL
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 QUICK_PARQUET = "format parquet, compression lz4_raw, dictionary_size_limit 1000, write_bloom_filter false"
 # Not those that a lost task left half written.
@@ -119,6 +122,14 @@ def write_parquet(con: Connection, query: str, path: Path) -> int:
 
 def first_row(con: Connection, query: str) -> tuple[Any, ...]:
     return con.execute(query).fetchall()[0]
+
+
+def fetch_frame(con: Connection, query: str) -> pd.DataFrame:
+    """For a sample. Through a file, which on a cluster is far quicker than collecting its rows."""
+    import pyarrow.parquet as pq
+
+    write_parquet(con, query, path := scratch_file(con, ".parquet"))
+    return pq.read_table(path).to_pandas()
 
 
 def scratch_file(con: Connection, suffix: str) -> Path:

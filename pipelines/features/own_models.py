@@ -12,6 +12,7 @@ from liftline.pipelines.core.database import Connection, first_row, identifier
 from liftline.pipelines.core.engine import Warehouse
 from liftline.pipelines.core.wording import listing
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.features.at_the_send import Leaks
 from liftline.pipelines.features.dbt import PROJECT, DbtFailed, DbtModel, list_models
 from liftline.pipelines.readers.columns import is_numeric
 from liftline.pipelines.readers.numerals import finite
@@ -20,25 +21,28 @@ from liftline.pipelines.readers.opening import Column, find_files
 OFFERED = sorted(path.stem for path in (PROJECT / "offered").glob("*.sql"))
 
 
-def _offer_people(con: Connection) -> None:
-    columns = ["record_id as liftline_record_id"]
+def _offer_people(con: Connection, leaks: Leaks) -> None:
+    columns = ["snapshot_id"]
     for number, name, kind in con.execute("from raw.attributes order by attribute_id").fetchall():
         level = (
-            f"(select max(level) from raw.categories where attribute_id = {number} and record_id = records.record_id)"
+            f"(select max(level) from raw.categories where attribute_id = {number} and record_id = snapshots.record_id)"
         )
+        value = leaks.masked(name, level if kind == "category" else f"attribute_{number}", "snapshots")
         if name.lower() == "snapshot_id":
             name += "_"
-        columns.append(f"{level if kind == 'category' else f'attribute_{number}'} as {identifier(name)}")
-    con.execute(f"create view raw.described as select {', '.join(columns)} from raw.records")
+        columns.append(f"{value} as {identifier(name)}")
+    con.execute(f"""
+        create view raw.described as select {", ".join(columns)}
+        from int_snapshots as snapshots left join raw.records as records on snapshots.record_id = records.record_id""")
 
 
-def build_own_models(warehouse: Warehouse, home: Path, patterns: list[str]) -> list[str]:
+def build_own_models(warehouse: Warehouse, home: Path, patterns: list[str], leaks: Leaks) -> list[str]:
     """Returns the tables of those that hold features: the models that no other builds on."""
     files = {path for pattern in patterns for path in find_files(home, pattern, "features.models")}
     if len({path.name for path in files}) < len(files):
         raise InputError("Two files of features.models have one name, and so would two dbt models. Rename one.")
     with warehouse.connect() as con:
-        _offer_people(con)
+        _offer_people(con, leaks)
     with tempfile.TemporaryDirectory() as scratch:
         project = project_with(files, Path(scratch, "project"))
         try:

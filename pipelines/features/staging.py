@@ -44,6 +44,7 @@ def dbt_options(campaign: Campaign, parts: dict[str, bool]) -> list[str]:
     variables = {
         "unused": unused,
         "time_zone": campaign.timezone.key,
+        "dated_people": bool(campaign.sources.people and campaign.sources.people.time),
         "stratum_columns": len(campaign.experiment.strata),
     }
     return ["--vars", json.dumps(variables), "--exclude", *(f"tag:{part}" for part in unused)]

@@ -41,6 +41,10 @@ class Attribute:
         """Tables use this name, so that the user's own never has to be SQL."""
         return f"{COLUMN_PREFIX}{self.id}"
 
+    @property
+    def type(self) -> str:
+        return "text" if self.kind == "category" else "double"
+
 
 def joined_names(described: list[OpenSource], lookups: list[OpenSource]) -> dict[OpenSource, dict[str, str]]:
     """What each source's columns are called once joined. A lookup's `age` beside the people's is `precinct_age`."""

@@ -1,6 +1,6 @@
 """Reads who was in the experiment and who may be listed, from either form of the campaign file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from liftline.pipelines.config.campaign import Campaign
@@ -11,9 +11,26 @@ from liftline.pipelines.ingest.always import load_always
 from liftline.pipelines.ingest.attributes import Attribute, choose_attributes, joined_names, with_kinds
 from liftline.pipelines.ingest.audience_columns import add_audience_columns, write_audience_columns
 from liftline.pipelines.ingest.exposures import check_times, count_blank_arms, load_log, open_log
+from liftline.pipelines.ingest.kept_columns import KeptHistory, load_kept_history
 from liftline.pipelines.ingest.labels import refuse_many_arms
 from liftline.pipelines.ingest.lookups import add_keys, load_lookups, open_lookups
-from liftline.pipelines.ingest.records import create_exposures, create_records, drop_repeats, is_known_by, number_people
+from liftline.pipelines.ingest.people_history import (
+    add_spans,
+    drop_later_rows,
+    is_history,
+    row_end_columns,
+    split_history,
+    time_field,
+)
+from liftline.pipelines.ingest.records import (
+    add_earlier_rows,
+    create_exposures,
+    create_records,
+    drop_repeats,
+    is_known_by,
+    number_people,
+    split_off_categories,
+)
 from liftline.pipelines.ingest.row_numbers import load_with_ids
 from liftline.pipelines.ingest.sensitive import add_sensitive, create_sensitive
 from liftline.pipelines.ingest.strata import add_strata, create_people_strata
@@ -33,6 +50,10 @@ class Population:
     counts: Counts
     untimed_controls: int
     later_exposures: int
+    recorded_since: dict[Attribute, datetime] = field(default_factory=dict)
+    """The features that are known as they were at a send, and from when."""
+    kept: KeptHistory | None = None
+    """For an undated `people`."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +82,33 @@ def load_population(con: Connection, campaign: Campaign, folder: RunFolder, as_o
     population = _load_sources(con, campaign, folder, sources, as_of)
 
     number_people(con, sources.log, sources.listed, as_of)
-    create_records(con, sources.described, sources.lookups, with_kinds(attributes, campaign.features))
+    kept, recorded_since = _create_records(con, folder, sources, with_kinds(attributes, campaign.features), as_of)
     create_exposures(con, campaign, sources.log, sources.described)
     create_people_strata(con, campaign, sources.log, sources.described)
     create_sensitive(con, sensitive, sources.described, sources.lookups)
     write_audience_columns(con, campaign, folder, for_audience)
-    return population
+    return replace(population, kept=kept, recorded_since=recorded_since)
+
+
+def _create_records(
+    con: Connection, folder: RunFolder, sources: _Sources, attributes: list[Attribute], as_of: datetime
+) -> tuple[KeptHistory | None, dict[Attribute, datetime]]:
+    """Today's, and the earlier ones that a dated history has or that past runs kept."""
+    people = next((source for source in sources.listed if source.name == "people"), None)
+    kept, since = None, {}
+    if people and is_history(people):
+        split_history(con, people, as_of)
+    create_records(con, sources.described, sources.lookups, attributes)
+    if people and is_history(people):
+        add_earlier_rows(con, people, sources.lookups, attributes)
+        if start := add_spans(con, people):
+            # A lookup has no history.
+            since = {each: start for each in attributes if each.source is people}
+    elif people and attributes:
+        kept = load_kept_history(con, folder.out, people, attributes, as_of)
+        since = kept.since
+    split_off_categories(con, attributes)
+    return kept, since
 
 
 def _open_sources(con: Connection, campaign: Campaign, folder: RunFolder) -> _Sources:
@@ -82,6 +124,8 @@ def _load_sources(
     log = sources.log
     for source in sources.listed:
         load_with_ids(con, source)
+        if is_history(source):
+            drop_later_rows(con, source, as_of)
     load_log(con, campaign, log)
     counts = {"rows_with_a_blank_arm": count_blank_arms(con, log)}
     untimed, later = check_times(con, log, campaign.experiment.control, as_of) if campaign.sources.exposures else (0, 0)
@@ -111,13 +155,15 @@ def _open_audience(con: Connection, campaign: Campaign, folder: RunFolder, sourc
             campaign.experiment.cluster, "experiment.cluster", casts.text, may_be_absent=not households_needed
         ),
     }
-    return OpenSource(con, folder.home, name, source, fields)
+    return OpenSource(con, folder.home, name, source, fields | time_field(source))
 
 
 def _choose_attributes(con: Connection, campaign: Campaign, sources: _Sources) -> list[Attribute]:
     """Also gives the database the memory that so many columns need."""
     reserved = [*_contact_columns(campaign, sources.described), *election_columns(campaign, sources.described)]
     reserved += [name for name in sources.columns if is_named(name, campaign.features.exclude)]
+    for history in filter(is_history, sources.listed):
+        reserved += row_end_columns(history, campaign.features)
     attributes = choose_attributes(sources.described, sources.lookups, campaign.features, reserved)
     for name, value in database_limits(campaign, len(attributes)).items():
         con.execute(f"set {name} = {literal(value)}")

@@ -16,7 +16,8 @@ REMEMBERED = "from {} anti join forgotten_keys using (person_key)"
 RAW_TABLES = {
     **dict.fromkeys(("attributes", "event_types", "lists", "outcome_events", "people", "settings"), "from {}"),
     **dict.fromkeys(("always_periods", "answers", "people_strata"), KEYED),
-    **dict.fromkeys(("categories", "exposures", "records"), REMEMBERED),
+    **dict.fromkeys(("categories", "exposures", "record_spans"), REMEMBERED),
+    "records": REMEMBERED.format("all_records"),
     **dict.fromkeys(
         ("held_out", "ledger"),
         """select people.person_key, record_id, given.*

@@ -1,7 +1,8 @@
 """Brings both forms of the campaign file to the same tables.
 
 `records` has a row for each set of attributes: a person of `people` or `audience`, or a row of
-`table`. `exposures` points at the record that described the person.
+`table`. `exposures` points at the record that describes the person today. `record_spans` says when each of
+a person's earlier records held.
 """
 
 from datetime import datetime
@@ -12,6 +13,7 @@ from liftline.pipelines.core.times import timestamp
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.attributes import Attribute, typed_value
 from liftline.pipelines.ingest.lookups import joins
+from liftline.pipelines.ingest.people_history import is_history
 from liftline.pipelines.ingest.strata import stratum_columns
 from liftline.pipelines.readers.loading import OpenSource, insert_cast
 
@@ -24,16 +26,22 @@ def drop_repeats(con: Connection, source: OpenSource) -> int:
     table = source.table
     # In a table, a person in two arms is for validation to judge.
     key = "person_id, wave, lower(arm)" if source.name == "table" else "person_id"
+    if is_history(source):
+        key = "person_id, valid_from"
     (repeats,) = first_row(con, f"select count(*) - count(distinct ({key})) from {table}")
     if repeats:
         con.execute(f"create or replace table {table} as {_distinct_rows(source)}")
         clashing = f"select person_id from {table} group by {key} having count(*) > 1"
         clashes, example = first_row(con, f"select count(*), min(person_id) from ({clashing})")
         if clashes:
-            per_wave = ", or name the 'wave' column" if source.name == "table" else ""
+            way_on = ", or name the 'wave' column" if source.name == "table" else ""
+            if is_history(source):
+                way_on = " and time, or give times that tell them apart"
+            elif source.name == "people":
+                way_on = ", or if there is one for each change, name the 'time' column"
             raise InputError(
                 f"{source.files[0].path}: {clashes:,} ids, such as '{example}', have several rows "
-                f"that differ. Keep one row per person{per_wave}."
+                f"that differ. Keep one row per person{way_on}."
             )
     return int(repeats)
 
@@ -73,32 +81,56 @@ def create_records(
     con.execute("create table attributes (attribute_id integer, name text, kind text)")
     for attribute in attributes:
         con.execute("insert into attributes values (?, ?, ?)", [attribute.id, attribute.name, attribute.kind])
-    types = "".join(f", {a.column} {'text' if a.kind == 'category' else 'double'}" for a in attributes)
-    con.execute(f"create table typed (record_id bigint, person_key int, cluster_id text, in_audience bool {types})")
+    types = "".join(f", {each.column} {each.type}" for each in attributes)
+    for table in ("typed", "earlier_typed"):
+        con.execute(
+            f"create table {table} (record_id bigint, person_key int, cluster_id text, in_audience bool {types})"
+        )
+    con.execute(
+        "create table record_spans (person_key int, record_id bigint, valid_from timestamp, valid_until timestamp)"
+    )
     if not described:
         con.execute("insert into typed select person_key, person_key, null, true from everybody")
     for source in described:
-        values = "".join(
-            f", {typed_value(each.source if each.source in lookups else source, each)}" for each in attributes
-        )
-        given = "".join(f", {each.column}" for each in attributes)
-        rows = f"""select {RECORD_IDS[source.name]}::bigint as record_id, person_key, cluster_id {given}
+        rows = f"""select {RECORD_IDS[source.name]}::bigint as record_id, person_key, cluster_id,
+                {source is described[-1]} as in_audience {_columns(attributes)}
             from {source.table} as given join everybody using (person_id) {joins(lookups)}"""
-        values = f"record_id, person_key, cluster_id, {source is described[-1]} {values}"
-        insert_cast(con, "typed", values, rows, source.files[0].path)
-    _split_off_categories(con, attributes)
+        _insert_typed(con, "typed", rows, source, attributes)
 
 
-def _split_off_categories(con: Connection, attributes: list[Attribute]) -> None:
-    numbers = "".join(f", {each.column}" for each in attributes if each.kind != "category")
+def add_earlier_rows(
+    con: Connection, people: OpenSource, lookups: list[OpenSource], attributes: list[Attribute]
+) -> None:
+    """Of a dated history."""
+    rows = f"""select record_id, person_key, cluster_id, false as in_audience {_columns(attributes)}
+        from people_history {joins(lookups)} where record_id <> person_key"""
+    _insert_typed(con, "earlier_typed", rows, people, attributes)
+
+
+def _insert_typed(con: Connection, table: str, rows: str, source: OpenSource, attributes: list[Attribute]) -> None:
+    values = "".join(f", {typed_value(source if source in each.sources else each.source, each)}" for each in attributes)
+    insert_cast(con, table, f"record_id, person_key, cluster_id, in_audience {values}", rows, source.files[0].path)
+
+
+def _columns(attributes: list[Attribute]) -> str:
+    return "".join(f", {each.column}" for each in attributes)
+
+
+def split_off_categories(con: Connection, attributes: list[Attribute]) -> None:
+    """`records` has today's, and `all_records` the earlier ones too."""
+    columns = (
+        f"record_id, person_key, cluster_id, in_audience {_columns([a for a in attributes if a.kind != 'category'])}"
+    )
     con.execute(f"""
-        create view records as select record_id, person_key, cluster_id, in_audience {numbers} from typed;
+        create view all_typed as from typed union all from earlier_typed;
+        create view records as select {columns} from typed;
+        create view all_records as select {columns} from all_typed;
         create table categories (record_id bigint, person_key int, attribute_id integer, level text)""")
     if categories := ", ".join(each.column for each in attributes if each.kind == "category"):
         con.execute(f"""
             insert into categories
             select record_id, person_key, substr(name, {len("attribute_") + 1}), level
-            from typed unpivot (level for name in ({categories}))""")
+            from all_typed unpivot (level for name in ({categories}))""")
 
 
 def create_exposures(con: Connection, campaign: Campaign, log: OpenSource, described: list[OpenSource]) -> None:

@@ -3,6 +3,7 @@
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.database import Connection
+from liftline.pipelines.ingest.people_history import is_history
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource
 
@@ -19,9 +20,10 @@ def create_people_strata(con: Connection, campaign: Campaign, log: OpenSource, d
     """It has no rows if the log gives every column."""
     source = described[0] if described else log
     is_needed = bool(campaign.experiment.strata) and source is not log
+    keys, table = ("person_id, record_id", "people_history") if is_history(source) else ("person_id", source.table)
     con.execute(f"""
         create view people_strata as
-        select person_id {stratum_columns(campaign, source)} from {source.table} where {is_needed}""")
+        select {keys} {stratum_columns(campaign, source)} from {table} where {is_needed}""")
 
 
 def stratum_columns(campaign: Campaign, source: OpenSource) -> str:

@@ -1,6 +1,7 @@
 """Contact details, read from the audience only when a list is written."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from liftline.pipelines.config.crm_formats import CRM_FORMATS
 from liftline.pipelines.core.contact_details import SHA256, hashed, letters_and_digits, without_gmail_aliases
 from liftline.pipelines.core.database import Connection, read_parquet, write_parquet
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.ingest.people_history import is_history, newest_rows, time_field
 from liftline.pipelines.ingest.row_numbers import load_with_ids
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource, id_field
@@ -42,7 +44,7 @@ class ContactDetails:
     """The rows of `identities` whose addresses nobody may use."""
 
 
-def save_contacts(con: Connection, campaign: Campaign, home: Path, path: Path) -> None:
+def save_contacts(con: Connection, campaign: Campaign, home: Path, as_of: datetime, path: Path) -> None:
     """Everybody's, as the source has them. `con` is the engine's."""
     publish, name = campaign.publish, campaign.sources.audience_name
     source = getattr(campaign.sources, name)
@@ -52,8 +54,10 @@ def save_contacts(con: Connection, campaign: Campaign, home: Path, path: Path) -
         for key, column in publish.contacts.columns.items()
         if key in wanted
     }
-    load_with_ids(con, OpenSource(con, home, name, source, {"person_id": id_field(name, source.id)} | fields))
-    write_parquet(con, f"from given_{name}", path)
+    fields = {"person_id": id_field(name, source.id)} | fields
+    load_with_ids(con, people := OpenSource(con, home, name, source, fields | time_field(source)))
+    rows = f"({newest_rows(people.table, as_of)})" if is_history(people) else people.table
+    write_parquet(con, f"select {', '.join(fields)} from {rows}", path)
 
 
 def read_contacts(con: Connection, saved: Path, phone_region: str | None) -> ContactDetails:

@@ -59,7 +59,7 @@ def deliver(engine: Engine, delivery: Delivery, staged: Staged) -> Delivered:
     crm = CrmFiles([], {}, [])
     if campaign.publish.vendors:
         with engine.connect() as con:
-            save_contacts(con, campaign, folder.home, contacts := staged.folder / "contacts")
+            save_contacts(con, campaign, folder.home, delivery.as_of, contacts := staged.folder / "contacts")
         crm = engine.on_worker(partial(_write_for_vendors, delivery, staged, contacts))
 
     about = {

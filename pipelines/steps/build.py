@@ -1,6 +1,7 @@
 """Has dbt apply the campaign's rules and build features and labels, and writes them out under readable names."""
 
 from dataclasses import asdict, dataclass
+from datetime import datetime
 
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.core.catalog import Feature, without
@@ -8,6 +9,7 @@ from liftline.pipelines.core.database import Connection, write_parquet
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import replacing
 from liftline.pipelines.features import staging
+from liftline.pipelines.features.at_the_send import Leaks, find_leaking_columns
 from liftline.pipelines.features.marts import LEADING_COLUMNS
 from liftline.pipelines.features.own_models import build_own_models, gather_own_columns
 from liftline.pipelines.features.sent_lists import read_sent_lists, read_unsent_lists
@@ -54,9 +56,11 @@ def build(run: Run, engine: Engine) -> list[StepResult]:
             staging.refuse_contacted_holdout(con, counts)
             found.append(_resolve_arms(con, run))
             engine.check_fits(counts["exposures"], "exposures")
-        own_tables = build_own_models(warehouse, run.home, own_models) if own_models else []
+            leaks = _find_leaks(con, run)
+            found.append(StepResult(notes=leaks.notes))
+        own_tables = build_own_models(warehouse, run.home, own_models, leaks) if own_models else []
         with warehouse.connect() as con:
-            _export(con, run, engine, own_tables)
+            _export(con, run, engine, own_tables, leaks)
         return found
 
 
@@ -78,15 +82,25 @@ def _resolve_arms(con: Connection, run: Run) -> ArmsResolved:
     return ArmsResolved(control=control, policy=policy)
 
 
-def _export(con: Connection, run: Run, engine: Engine, own_tables: list[str]) -> None:
+def _find_leaks(con: Connection, run: Run) -> Leaks:
+    since = {
+        name: datetime.fromisoformat(time) for name, time in run.folder.details("people")["recorded_since"].items()
+    }
+    leaks = find_leaking_columns(con, run.campaign.features, since)
+    run.folder.write_details("leaks", {"left_out": leaks.left_out, "partly": list(leaks.partly)})
+    return leaks
+
+
+def _export(con: Connection, run: Run, engine: Engine, own_tables: list[str], leaks: Leaks) -> None:
     named, values = _name_features(con, own_tables)
     activities = con.execute("select event_type from raw.event_types union select arm from int_contacts").fetchall()
     known = [*run.folder.details("ingest")["columns"], *(name for (name,) in activities)]
     kept = without(named, run.campaign.features.exclude, "exclude", known)
     contact_columns = run.campaign.publish.contacts.columns.values()
     kept = [index for index in kept if not named[index].shows_contact_detail(contact_columns)]
+    kept = [index for index in kept if not (named[index].is_undated and named[index].origin in leaks.left_out)]
     run.folder.write_details("features", [asdict(named[index]) for index in kept])
-    chosen = {named[index].name: values[index] for index in kept}
+    chosen = {named[index].name: _masked(named[index], values[index], leaks) for index in kept}
     if len(run.campaign.outcome.parts) > 1:
         with replacing(run.work / "outcome_parts.parquet") as scratch:
             write_parquet(con, "select exposure_id, part_id, value from int_outcome_parts", scratch)
@@ -95,6 +109,10 @@ def _export(con: Connection, run: Run, engine: Engine, own_tables: list[str]) ->
     engine.merge_files(audience, run.dir / FEATURES, "lz4")
     if run.campaign.policy.audience:
         apply_audience(con, run, engine, dict(zip(named, values, strict=True)), bool(own_tables))
+
+
+def _masked(feature: Feature, value: str, leaks: Leaks) -> str:
+    return leaks.masked(feature.origin, value, "features") if feature.is_undated else value
 
 
 def _name_features(con: Connection, own_tables: list[str]) -> tuple[list[Feature], list[str]]:

@@ -18,6 +18,7 @@ from liftline.pipelines.ingest.events import (
     open_events,
     write_events,
 )
+from liftline.pipelines.ingest.kept_columns import write_pending_record
 from liftline.pipelines.ingest.ledger import load_ledger
 from liftline.pipelines.ingest.matching import count_unknown_ids
 from liftline.pipelines.ingest.orders import NO_ORDERS, first_outcome_event, measures_to_read, orders_query
@@ -81,6 +82,8 @@ def ingest(run: Run, engine: Engine) -> list[StepResult]:
             found.append(_write_orders(con, run, logs, population, times, raw))
         has_always = create_always_periods(con, campaign, run.out, earlier)
         write_always(con, campaign, run.folder)
+        if population.kept:
+            write_pending_record(con, run.folder, population.kept, times, run.record.started_at)
         write_raw_tables(con, raw)
         with replacing(run.work / "sensitive.parquet") as scratch:
             write_parquet(con, "from sensitive semi join people using (person_id)", scratch)
@@ -134,6 +137,9 @@ def _write_details(run: Run, population: Population, earlier: list[Entry], has_a
         "people_columns": sorted(population.columns),
     }
     run.folder.write_details("ingest", details)
+    recorded_since = {each.name: since.isoformat() for each, since in population.recorded_since.items()}
+    recoded = [each.name for each in population.kept.recoded] if population.kept else []
+    run.folder.write_details("people", {"recorded_since": recorded_since, "recoded": recoded})
     run.folder.write_details("ledger", {"earlier": [entry.model_dump(mode="json") for entry in earlier]})
 
 

@@ -19,6 +19,7 @@ from liftline.pipelines.store.folder import LIST_FILES, RunFolder, new_run_id, r
 from liftline.pipelines.store.forgotten import remember_as_forgotten
 from liftline.pipelines.store.ledger import ledger_folder
 from liftline.pipelines.store.opt_outs import opt_outs_file, opt_outs_lock
+from liftline.pipelines.store.people import people_folder, people_lock
 from liftline.pipelines.store.record import read_record
 
 
@@ -135,6 +136,11 @@ def _from_state(erasure: Erasure, out: Path) -> None:
         remove_partial(out / "state", opt_outs_file(out).name)
         remove_partial(out / ".locks")
         _from_parquet(erasure, filter(Path.exists, [opt_outs_file(out)]))
+    with people_lock(out):
+        remove_partial(people_folder(out))
+        for record in people_folder(out).glob("*/"):
+            remove_partial(record)
+            _from_parquet(erasure, record.glob("*.parquet"))
     # An earlier release kept a copy of the training table there.
     remove(out / "cache")
 

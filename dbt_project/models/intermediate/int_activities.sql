@@ -30,6 +30,7 @@ select
     type_id,
     stream,
     activity,
+    times,
     has_value,
     left(md5(concat(stream, activity)), 15) as code
 from ranked

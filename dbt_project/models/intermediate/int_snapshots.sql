@@ -15,10 +15,13 @@ select
     exposure_id as snapshot_id,
     false as is_audience,
     person_key,
-    features_record_id as record_id,
+    -- With no record from before the exposure, today's stands in, and is tested for leaks.
+    case when valid_from is null then features_record_id else span_record_id end as record_id,
+    valid_from as recorded_at,
     features_at,
     features_at as reported_by
 from {{ ref('int_exposures') }}
+{{ join_record_spans('person_key', 'features_at') }}
 where not is_open
 
 union all
@@ -28,6 +31,7 @@ select
     true as is_audience,
     person_key,
     record_id,
+    null as recorded_at,
     cutoff as features_at,
     -- Surveys and votes do not wait for the event log.
     label_cutoff as reported_by

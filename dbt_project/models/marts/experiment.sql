@@ -53,7 +53,13 @@ inner join {{ ref('int_waves') }} using (wave_number)
 inner join shares
     on labelled.wave_number = shares.wave_number and labelled.drawn_in_wave = shares.drawn_in_wave
     and stratum_or_none = shares.stratum and labelled.arm = shares.arm
-left join {{ source('raw', 'records') }} using (person_key, record_id)
+{%- if var('dated_people') %}
+-- People were randomised with the household that they had then.
+{{ join_record_spans('person_key', 'features_at') }}
+{%- endif %}
+left join (select person_key as described_key, record_id as described_by, cluster_id from {{ source('raw', 'records') }}) as records
+    on person_key = described_key
+    and described_by = {{ 'coalesce(span_record_id, record_id)' if var('dated_people') else 'record_id' }}
 cross join (select outcome_cap from {{ source('raw', 'settings') }}) as settings
 {%- if uses('orders') %}
 left join {{ ref('int_orders') }} using (exposure_id)

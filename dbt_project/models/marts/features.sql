@@ -13,6 +13,7 @@
 select
     snapshot_id,
     is_audience,
+    recorded_at,
     person_key,
     cluster_id
     {%- for family, entries in catalog.items() %}

@@ -20,7 +20,9 @@ sources:
       - name: ledger
         description: One row per version of a list and person who was eligible for it. Those on the list have a rank.
       - name: records
-        description: One row per described person, with a column attribute_N for each number or date.
+        description: One row per described person and per earlier version of one, with a column attribute_N for each number or date.
+      - name: record_spans
+        description: One row per period in which a record described a person. It has none before their first row in a dated history.
       - name: categories
         description: One row per record and categorical attribute that is not blank.
       - name: attributes

@@ -27,5 +27,6 @@ left join {{ ref('stg_first_exposures') }} using (person_key)
 {%- endif %}
 {%- if has_strata %}
 left join {{ ref('stg_strata') }} on person_key = member_key and coalesce(source_row, -1) = member_row
+    {{ 'and exposed_at is not distinct from member_at' if var('dated_people') }}
 {%- endif %}
 cross join {{ source('raw', 'settings') }}
