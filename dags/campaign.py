@@ -27,16 +27,36 @@ def removals_asset(campaign_name: str) -> Asset:
 
 
 def campaign_dag(path: Path, campaign: Campaign) -> DAG:
-    zone = campaign.timezone.key
-    dag = DAG(
-        f"liftline_{campaign.name}",
-        description=f"From the logs of {path.name} to a target list",
-        schedule=_timetable(campaign.schedule, zone),
+    description = f"From the logs of {path.name} to a target list"
+    dag = new_dag(campaign.name, description, campaign.schedule, campaign.timezone.key)
+
+    def step_task(step: str) -> Any:
+        outlets = [list_asset(campaign.name)] if step == "publish" else []
+        # A closure and not arguments, which Airflow would render as Jinja.
+        return task(task_id=step, dag=dag, outlets=outlets)(lambda: run_task(path, step))()
+
+    ingest, *later = map(step_task, STEPS)
+    chain(ingest, *later)
+    if campaign.sources.suppress:
+        ingest >> removals_task(dag, campaign.name)
+    return dag
+
+
+def removals_task(dag: DAG, campaign_name: str) -> Any:
+    """A task of its own, because one that fails or is skipped updates no asset."""
+    return task(dag=dag, outlets=[removals_asset(campaign_name)], trigger_rule="all_done")(announce_removals)()
+
+
+def new_dag(name: str, description: str, schedule: str | None, zone: str) -> DAG:
+    return DAG(
+        f"liftline_{name}",
+        description=description,
+        schedule=_timetable(schedule, zone),
         # Airflow gives a date before the start date a green run with no tasks.
         start_date=pendulum.datetime(2000, 1, 1, tz=zone),
         catchup=False,
         # Unpausing fires the last missed tick at once, so a person does that.
-        is_paused_upon_creation=bool(campaign.schedule),
+        is_paused_upon_creation=bool(schedule),
         tags={"liftline"},
         default_args={"retries": RETRIES, "retry_delay": timedelta(minutes=1), "retry_exponential_backoff": 2.0},
         params={
@@ -51,18 +71,6 @@ def campaign_dag(path: Path, campaign: Campaign) -> DAG:
             ),
         },
     )
-
-    def step_task(step: str) -> Any:
-        outlets = [list_asset(campaign.name)] if step == "publish" else []
-        # A closure and not arguments, which Airflow would render as Jinja.
-        return task(task_id=step, dag=dag, outlets=outlets)(lambda: run_task(path, step))()
-
-    ingest, *later = map(step_task, STEPS)
-    chain(ingest, *later)
-    if campaign.sources.suppress:
-        # A task of its own, because one that fails or is skipped updates no asset.
-        ingest >> task(dag=dag, outlets=[removals_asset(campaign.name)], trigger_rule="all_done")(announce_removals)()
-    return dag
 
 
 def _timetable(schedule: str | None, zone: str) -> CronTriggerTimetable | None:

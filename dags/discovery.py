@@ -1,4 +1,4 @@
-"""Finds the campaign files in a folder, and gives each a DAG."""
+"""Finds the campaign files in a folder, and gives each a DAG. Those of a programme share its DAG."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -9,11 +9,13 @@ from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from liftline.dags.campaign import campaign_dag
+from liftline.dags.programme import programme_dag
 from liftline.dags.text import as_identifier, as_markdown, run_note
 from liftline.pipelines.config.campaign import Campaign, load_campaign, read_yaml
+from liftline.pipelines.config.programme import Programme, keys_of, load_programme, named_campaigns
 from liftline.pipelines.errors import InputError
 
-CAMPAIGN_KEYS = {"name", "experiment", "outcome"}
+CAMPAIGN_KEYS = {"name", "experiment", "outcome", "campaigns"}
 
 
 def campaign_dags(folder: Path | str) -> dict[str, DAG]:
@@ -21,11 +23,14 @@ def campaign_dags(folder: Path | str) -> dict[str, DAG]:
     folder = Path(folder).absolute()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the folder that holds the campaign files.")
-    campaigns: dict[Path, Campaign] = {}
+    campaigns: dict[Path, Campaign | Programme] = {}
     problems: dict[Path, str] = {}
+    members: set[Path] = set()
     for path in sorted(path for pattern in ("[!.]*.y*ml", "[!.]*/[!.]*.y*ml") for path in folder.glob(pattern)):
         try:
-            campaigns[path] = load_campaign(path)
+            keys = keys_of(path)
+            members |= {path.parent / file for file in named_campaigns(keys)} - {path}
+            campaigns[path] = load_programme(path) if "campaigns" in keys else load_campaign(path)
         # Whatever is wrong with one file, the other campaigns must keep their DAGs.
         except Exception as error:
             if _meant_as_campaign(path):
@@ -36,7 +41,12 @@ def campaign_dags(folder: Path | str) -> dict[str, DAG]:
         try:
             if uses[campaign.name] > 1:
                 raise InputError(f"Another campaign file is also named '{campaign.name}'. Give each its own name.")
-            dag = campaign_dag(path, campaign)
+            if isinstance(campaign, Programme):
+                dag = programme_dag(path, campaign)
+            elif path in members:
+                continue
+            else:
+                dag = campaign_dag(path, campaign)
             # Or Airflow would, and blame the file that called this function.
             dag.validate()
             dags.append(dag)

@@ -24,7 +24,7 @@ app = FastAPI(openapi_url=None)
 @app.get("/report/{dag_id}/{run_id:path}", dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.RUN))])
 def report(dag_id: str, run_id: str) -> HTMLResponse:
     with create_session() as session:
-        query = XComModel.get_many(run_id=run_id, dag_ids=dag_id, task_ids="ingest", key=FOLDER_KEY)
+        query = XComModel.get_many(run_id=run_id, dag_ids=dag_id, task_ids=["ingest", "start"], key=FOLDER_KEY)
         pushed = session.scalars(query).first()
         page = Path(XComModel.deserialize_value(pushed)) / "report.html" if pushed else None
     if not page or not page.is_file():

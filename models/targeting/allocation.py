@@ -4,6 +4,9 @@ This is a linear programme with a variable per unit and message, too large for a
 few limits. Pricing those (Dantzig-Wolfe) lets each unit simply take what is best at the prices.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy.optimize import linprog
 
@@ -26,15 +29,15 @@ def allocate(options: Options, limits: np.ndarray, ties: np.ndarray) -> np.ndarr
     if (options.total_usage(unlimited) <= limits).all():
         return unlimited
     sample = np.random.default_rng(0).random(len(ties)) < PRICING_UNITS / len(ties)
-    prices, mix = _price(options.take(sample), limits * sample.mean())
-    return _round_to_limits(options, limits, _draw_from_mix(options, mix, ties), _surplus(options, prices), ties)
+    prices, mix = price_limits(partial(_gain_and_usage, options.take(sample)), limits * sample.mean())
+    return _round_to_limits(options, limits, _draw_from_mix(options, mix, ties), surplus_at(options, prices), ties)
 
 
 def _draw_from_mix(options: Options, mix: list[tuple[float, np.ndarray | None]], ties: np.ndarray) -> np.ndarray:
     """Each unit takes its best message at one of the mix's sets of prices."""
     wanted, share_so_far = np.full(len(ties), NO_CONTACT), 0.0
     for share, prices in mix:
-        best = NO_CONTACT if prices is None else best_arm(_surplus(options, prices))
+        best = NO_CONTACT if prices is None else best_arm(surplus_at(options, prices))
         wanted = np.where(ties >= share_so_far, best, wanted)
         share_so_far += share
     return wanted
@@ -58,25 +61,34 @@ def _round_to_limits(
         wanted = np.where(possible.any(axis=1), np.where(possible, surplus, -np.inf).argmax(axis=1), NO_CONTACT)
 
 
-def _surplus(options: Options, prices: np.ndarray) -> np.ndarray:
+def surplus_at(options: Options, prices: np.ndarray) -> np.ndarray:
     """Each option's gain beyond the price of what it uses."""
     return options.net - prices[BUDGET] * options.cost - options.rows[:, None] * (prices[TARGETS] + prices[CAPS])
 
 
-def _price(options: Options, limits: np.ndarray) -> tuple[np.ndarray, list[tuple[float, np.ndarray | None]]]:
-    """The limits' prices, and the best allocation: a mix of those that some prices give. None contacts nobody."""
+def _gain_and_usage(options: Options, prices: np.ndarray) -> tuple[float, np.ndarray]:
+    chosen = best_arm(surplus_at(options, prices))
+    return pick(options.net, chosen).sum(), options.total_usage(chosen)
+
+
+def price_limits(
+    gain_and_usage: Callable[[np.ndarray], tuple[float, np.ndarray]], limits: np.ndarray
+) -> tuple[np.ndarray, list[tuple[float, np.ndarray | None]]]:
+    """The limits' prices, and the best allocation: a mix of those that some prices give. None contacts nobody.
+
+    `gain_and_usage` is of the allocation in which each unit takes what is best at the given prices.
+    """
     finite, prices = np.isfinite(limits), np.zeros(len(limits))
-    gain_scale, limit_scale = options.net.max(axis=1).clip(0).sum() or 1, np.where(limits > 0, limits, 1)[finite]
+    gain, usage = gain_and_usage(prices)
+    gain_scale, limit_scale = gain or 1, np.where(limits > 0, limits, 1)[finite]
     tried: list[np.ndarray | None] = [None]
     gains, usages, shares, best_gain = [0.0], [np.zeros(finite.sum())], np.ones(1), 0.0
     for _ in range(MOST_PRICINGS):
-        surplus = _surplus(options, prices)
-        chosen = best_arm(surplus)
-        if (pick(surplus, chosen).sum() + prices[finite] @ limits[finite]) / gain_scale - best_gain <= TOLERANCE:
+        if (gain + prices[finite] @ (limits - usage)[finite]) / gain_scale - best_gain <= TOLERANCE:
             break
         tried.append(prices.copy())
-        gains.append(pick(options.net, chosen).sum() / gain_scale)
-        usages.append(options.total_usage(chosen)[finite] / limit_scale)
+        gains.append(gain / gain_scale)
+        usages.append(usage[finite] / limit_scale)
         mix = linprog(-np.array(gains), np.array(usages).T, limits[finite] / limit_scale, np.ones((1, len(gains))), [1])
         if not mix.success:
             # At the edge of precision. The last mix stands, and rounding keeps to the limits whatever it is.
@@ -85,4 +97,5 @@ def _price(options: Options, limits: np.ndarray) -> tuple[np.ndarray, list[tuple
         best_gain, shares, prices[finite] = -mix.fun, mix.x, -mix.ineqlin.marginals * gain_scale / limit_scale
         if (prices == tried[-1]).all():
             break
+        gain, usage = gain_and_usage(prices)
     return prices, [(share, priced_at) for share, priced_at in zip(shares, tried, strict=True) if share > 0]

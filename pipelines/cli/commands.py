@@ -11,6 +11,7 @@ from pathlib import Path
 from liftline.pipelines import runner
 from liftline.pipelines.cli import summary
 from liftline.pipelines.config.campaign import load_campaign
+from liftline.pipelines.config.programme import campaign_files
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.section import from_options
 from liftline.pipelines.config.sources import People
@@ -112,11 +113,13 @@ def assign(arguments: argparse.Namespace) -> int:
     split = {arm.strip(): share for arm, _, share in (each.rpartition("=") for each in arguments.split)}
     if "" in split:
         raise InputError("Write --split as ARM=SHARE for each arm, such as holdout=0.5 mail=0.5.")
-    sizes = assign(from_options(Request, vars(arguments) | {"people": people, "split": split}))
+    sizes, left_out = assign(from_options(Request, vars(arguments) | {"people": people, "split": split}))
     log_source = {"path": str(arguments.out / "exposures.csv"), "id": "person_id", "time": "sent_at", "arm": "arm"}
     given = {key: value for key in ("control", "control_is", "cluster") if (value := getattr(arguments, key))}
     experiment = given | {"split": split}
     print(", ".join(f"{size:,} in '{arm}'" for arm, size in sizes.items()) + f". Send {arguments.out}/send_*.csv.")
+    for reason, count in left_out.items():
+        print(f"Left out {count:,} people who {reason}.")
     print(f"For the campaign file:\n\nsources:\n  exposures: {json.dumps(log_source | {'wave': 'wave'})}")
     print(f"experiment: {json.dumps(experiment)}")
     return 0
@@ -187,7 +190,7 @@ def forget(arguments: argparse.Namespace) -> int:
         ids += read_ids(Path(), "--file", source).dropna().tolist()
     if not ids:
         raise InputError("Name the people to forget, as ids or with --file and --id.")
-    files = [*map(Path, named), *(arguments.campaign or [])]
+    files = [file for given in (*map(Path, named), *(arguments.campaign or [])) for file in campaign_files(given)]
     folders = []
     for file, campaign in zip(files, map(load_campaign, files), strict=True):
         folders += [out := campaign_folder(file, campaign), *former_folders(out, campaign)]

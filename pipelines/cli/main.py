@@ -6,12 +6,13 @@ import gc
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import get_args
 
 from liftline.pipelines.cli import commands as do
+from liftline.pipelines.config.programme import is_programme
 from liftline.pipelines.config.reading import Encoding
 from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import LiftlineError
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:
-        return int(arguments.command(arguments))
+        return int(_command(arguments)(arguments))
     except LiftlineError as error:
         log.error("Error: %s", error)
         return error.exit_status
@@ -49,6 +50,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         log.handlers = []
+
+
+def _command(arguments: argparse.Namespace) -> Callable[[argparse.Namespace], int]:
+    command: Callable[[argparse.Namespace], int] = arguments.command
+    if command in (do.run, do.runs, do.accounts, do.explain) and is_programme(arguments.campaign):
+        from liftline.pipelines.cli import programme
+
+        return getattr(programme, command.__name__)
+    return command
 
 
 def console() -> int:
@@ -89,7 +99,7 @@ def _parser() -> argparse.ArgumentParser:
         ("compare", do.compare, (), "judge every learner on the same 10 folds"),
     ):
         run = commands.add_parser(name, help=purpose)
-        run.add_argument("campaign", type=Path, help="the campaign file")
+        run.add_argument("campaign", type=Path, help="the campaign or programme file" if steps else "the campaign file")
         run.add_argument("--as-of", metavar="DATE", help="read nothing from this time on (default: the log's end)")
         run.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
         run.set_defaults(command=command, steps=steps, intent="publish")
@@ -120,7 +130,7 @@ def _parser() -> argparse.ArgumentParser:
 
     runs = commands.add_parser("runs", help="list a campaign's runs, newest first")
     accounts = commands.add_parser("accounts", help="each wave's forecast and result, and what the lists have earned")
-    accounts.add_argument("campaign", type=Path, help="the campaign file")
+    accounts.add_argument("campaign", type=Path, help="the campaign or programme file")
     accounts.add_argument("--json", action="store_true", help="print JSON")
     accounts.set_defaults(command=do.accounts)
     approve = commands.add_parser("approve", help="publish a list that is waiting for approval")
@@ -155,7 +165,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_explain(explain: argparse.ArgumentParser) -> None:
-    explain.add_argument("campaign", type=Path, help="the campaign file")
+    explain.add_argument("campaign", type=Path, help="the campaign or programme file")
     explain.add_argument("id", metavar="ID", help="the person's id; put -- before one that starts with -")
     explain.add_argument("--json", action="store_true", help="print JSON")
     explain.set_defaults(command=do.explain)
@@ -199,5 +209,6 @@ def _add_assign(assign: argparse.ArgumentParser) -> None:
     assign.add_argument("--cluster", metavar="COLUMN", help="keep each household in one arm")
     assign.add_argument("--strata", nargs="+", metavar="COLUMN", help="split each group of these evenly")
     assign.add_argument("--suppress", metavar="FILE", help="people to leave out, under the same id column")
+    assign.add_argument("--campaign", type=Path, action="append", help="a campaign or programme in another folder")
     assign.add_argument("--encoding", choices=get_args(Encoding), default="utf-8")
     assign.set_defaults(command=do.assign)

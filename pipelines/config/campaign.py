@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ByteSize, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, ByteSize, Field, ValidationError, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
@@ -23,6 +23,18 @@ from liftline.pipelines.errors import InputError
 LEAST_MEMORY = 2 * 10**9
 # In bytes. A folder's name holds 255, and a DAG id 250 with its prefix.
 LONGEST_NAME = 200
+
+
+def _names_a_folder_and_a_dag(name: str) -> str:
+    if not re.fullmatch(r"[^\W_][\w.-]*", name) or ".." in name or len(name.encode()) > LONGEST_NAME:
+        raise ValueError(
+            f"it names a folder and a DAG. Start with a letter or digit, and use only letters, digits, '-', '_' "
+            f"and single dots, at most {LONGEST_NAME} in all."
+        )
+    return name
+
+
+FolderName = Annotated[str, AfterValidator(_names_a_folder_and_a_dag)]
 
 
 def check_split(split: dict[str, float]) -> None:
@@ -116,7 +128,7 @@ class Model(Section):
 
 
 class Campaign(Section):
-    name: str = Field(description="Names the output folder and the DAG: letters, digits, '-', '_' and '.'.")
+    name: FolderName = Field(description="Names the output folder and the DAG: letters, digits, '-', '_' and '.'.")
     timezone: ZoneInfo = Field(
         default=ZoneInfo("UTC"), description="For times with no offset, for as-of, and for where a day ends."
     )
@@ -136,16 +148,6 @@ class Campaign(Section):
     model: Model = Field(default=Model(), description="How the model is trained.")
     policy: Policy = Field(default=Policy(), description="Value, costs, limits, holdout and exploration.")
     publish: Publish = Field(default=Publish(), description="How the list goes out.")
-
-    @field_validator("name")
-    @classmethod
-    def _names_a_folder_and_a_dag(cls, name: str) -> str:
-        if not re.fullmatch(r"[^\W_][\w.-]*", name) or ".." in name or len(name.encode()) > LONGEST_NAME:
-            raise ValueError(
-                f"it names a folder and a DAG. Start with a letter or digit, and use only letters, digits, '-', '_' "
-                f"and single dots, at most {LONGEST_NAME} in all."
-            )
-        return name
 
     @field_validator("timezone", mode="before")
     @classmethod
@@ -261,7 +263,9 @@ def read_yaml(path: Path) -> Any:
 
 
 def load_campaign(path: Path) -> Campaign:
+    if isinstance(given := read_yaml(path), dict) and "campaigns" in given:
+        raise InputError(f"{path} is a programme, and this takes a campaign. Give one of the files that it names.")
     try:
-        return Campaign.model_validate(read_yaml(path))
+        return Campaign.model_validate(given)
     except ValidationError as error:
         raise InputError(f"{path}: " + in_sentences(error)) from error

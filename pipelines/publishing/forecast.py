@@ -28,3 +28,10 @@ def share_picked(people: dict[str, int]) -> float:
     """By the model, of all the eligible. Exploring took some of its choices, as it did of everybody."""
     unexplored = sum(count for reason, count in people.items() if reason not in ("explore", "test", "always"))
     return (people.get("model", 0) + people.get("holdout", 0)) / max(unexplored, 1)
+
+
+def within_pool(people: dict[str, int], pool: int | None) -> dict[str, int]:
+    """As if the model had picked from the record's `forecast_pool`, where it has one, and not from the eligible."""
+    if pool is None:
+        return people
+    return people | {"not targeted": max(pool - people.get("model", 0) - people.get("holdout", 0), 0)}

@@ -77,8 +77,11 @@ def write_comparison(record: RunRecord, comparison: dict[str, Any], folder: Path
 
 def _render(page: str, record: RunRecord, **values: Any) -> str:
     unit = "percentage points" if record.binary_outcome else "outcome per person"
-    template = _templates(record.binary_outcome).get_template(f"{page}.html.jinja")
-    return template.render(run=record, assumption=ASSUMPTION, unit=unit, **values)
+    return render(page, record.binary_outcome, run=record, assumption=ASSUMPTION, unit=unit, **values)
+
+
+def render(page: str, binary: bool = True, **values: Any) -> str:
+    return _templates(binary).get_template(f"{page}.html.jinja").render(**values)
 
 
 @cache

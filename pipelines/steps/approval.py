@@ -12,15 +12,19 @@ from liftline.pipelines.publishing.amending import amend_in_place, finish_amendi
 from liftline.pipelines.publishing.companions import count_missing_removals
 from liftline.pipelines.publishing.latest import locked_latest
 from liftline.pipelines.publishing.manifest import changed_files
-from liftline.pipelines.steps.audience import capped_for_list
+from liftline.pipelines.steps.audience import capped_for_list, end_of_list
+from liftline.pipelines.steps.membership import Membership, added_by_hand, for_drawn_list
 from liftline.pipelines.steps.release import Ending, publish_status, release
 from liftline.pipelines.steps.result import StepResult, with_result
 from liftline.pipelines.store.folder import ASSIGNMENTS
 from liftline.pipelines.store.ledger import lists_in_the_crm
+from liftline.pipelines.store.programme import programme_lock, programme_of
 from liftline.pipelines.store.record import read_record
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.eligibility import Bars, barred_since
 from liftline.pipelines.targeting.opt_outs import read_opt_outs
+
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +46,16 @@ def publish_approved(run: Run, engine: Engine, who: str) -> list[StepResult]:
         raise InputError(f"The list of run {record.run_id} expired before it was approved. Run the campaign again.")
     refuse_if_renumbered(run.campaign, run.home, record.inputs)
     _refuse_if_edited(run)
-    with locked_latest(run.out) as live:
+    with programme_lock(programme := programme_of(run.out)), locked_latest(run.out) as live:
         status, why = publish_status(run := with_result(run, approved), engine, live)
         ending = Ending(status=status, reason=f"{why} {run.folder.details('evaluation')['verdict']}")
         if status != "published":
             return [approved, ending]
         _refuse_if_removals_are_stale(run, engine)
-        amended = _take_off_barred(run, engine)
+        assert record.as_of
+        membership = for_drawn_list(run, programme, record.as_of, end_of_list(run)) if programme else None
+        _refuse_if_over_budget(run, membership)
+        amended = _take_off_barred(run, engine, membership)
         return [approved, amended, release(with_result(run, amended), engine, live, ending)]
 
 
@@ -70,11 +77,22 @@ def _refuse_if_removals_are_stale(run: Run, engine: Engine) -> None:
         )
 
 
-def _take_off_barred(run: Run, engine: Engine) -> Amended:
+def _refuse_if_over_budget(run: Run, membership: Membership | None) -> None:
+    left, spend = membership and membership.budget(run.record.policy), run.record.spend
+    if left is not None and spend and spend > left + ROUNDING:
+        raise InputError(
+            f"The list of run {run.record.run_id} costs {spend:,.2f}, and the programme's other lists have since left "
+            f"only {max(left, 0):,.2f} of its budget. Run the programme again."
+        )
+
+
+def _take_off_barred(run: Run, engine: Engine, membership: Membership | None) -> Amended:
     record = run.record
     with engine.connect() as con:
         opt_outs = read_opt_outs(con, run.campaign, run.folder)
         bars = Bars(opt_outs.in_force(record.opt_outs, record.wave) if opt_outs else None, capped_for_list(con, run))
+        if membership:
+            bars, _ = membership.bars(con, engine, bars, added_by_hand(run.dir / ASSIGNMENTS))
         files = (run.dir / ASSIGNMENTS, run.dir / "scores.parquet")
         barred = barred_since(con, run.out, bars, *files, record.by_household)
     if barred.people:

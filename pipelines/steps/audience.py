@@ -1,6 +1,6 @@
 """Screens a run's audience, for the steps that need to know who is eligible."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -9,6 +9,7 @@ import pandas as pd
 from liftline.models.core.parts import Parts
 from liftline.pipelines.core.database import Connection, read_parquet
 from liftline.pipelines.core.engine import Engine
+from liftline.pipelines.steps.membership import Membership
 from liftline.pipelines.store.always import always_file
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.excluded import save_excluded
@@ -30,6 +31,8 @@ class Screening:
 
     bars: Bars
     opt_outs: Review
+    doubts: list[str]
+    """About the lists of other campaigns."""
 
 
 def count_eligible(run: Run, engine: Engine) -> Counts:
@@ -37,7 +40,9 @@ def count_eligible(run: Run, engine: Engine) -> Counts:
         return count_screened(screen_audience(con, run, engine)[0])
 
 
-def screen_audience(con: Connection, run: Run, engine: Engine) -> tuple[Parts[pd.DataFrame], Screening]:
+def screen_audience(
+    con: Connection, run: Run, engine: Engine, membership: Membership | None = None
+) -> tuple[Parts[pd.DataFrame], Screening]:
     """Each partition's people, with any reason not to contact them. The reasons are also kept in the run's folder."""
     partitions, layout = run.folder.partitions("audience"), run.folder.details("partitions")
     audience = read_parquet(*(partition.work / "audience.parquet" for partition in partitions))
@@ -46,20 +51,26 @@ def screen_audience(con: Connection, run: Run, engine: Engine) -> tuple[Parts[pd
         review = review_opt_outs(con, opt_outs, audience, str(run.record.wave))
         in_force = opt_outs.in_force(review.reading, run.record.wave)
     always = read_parquet(always_file(run.folder)) if run.campaign.sources.always else None
-    bars = Bars(in_force, capped_for_list(con, run), always=always)
+    bars, doubts = Bars(in_force, capped_for_list(con, run), always=always), list[str]()
+    if membership:
+        bars = replace(bars, in_other_campaign=membership.not_allotted(run, audience))
+        bars, doubts = membership.bars(con, engine, bars, always)
     barred = write_barred(con, run.out, bars, audience, layout["audience_count"])
     with_barred = engine.distribute(partitions).zip([barred.get(number) for number in layout["audience"]])
     screened = with_barred.map(partial(screen_partition, run.record.by_household))
     save_excluded(engine, run.folder, screened)
-    return screened, Screening(bars, review)
+    return screened, Screening(bars, review, doubts)
 
 
 def capped_for_list(con: Connection, run: Run) -> str | None:
-    """A backfill shows a past week as it was, and so sees no later send."""
-    record = run.record
-    assert record.as_of
-    end = record.as_of if is_backfill(record, live_record(run.out)) else expiry_of(run)
-    return at_frequency_cap(con, run.campaign, run.folder, record.unsent_arm, record.as_of, end)
+    assert run.record.as_of
+    return at_frequency_cap(con, run.campaign, run.folder, run.record.unsent_arm, run.record.as_of, end_of_list(run))
+
+
+def end_of_list(run: Run) -> datetime:
+    """Until when sends count against it. A backfill shows a past week as it was, and so sees no later send."""
+    assert run.record.as_of
+    return run.record.as_of if is_backfill(run.record, live_record(run.out)) else expiry_of(run)
 
 
 def expiry_of(run: Run) -> datetime:

@@ -11,7 +11,8 @@ from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.ingest.row_numbers import refuse_if_renumbered
 from liftline.pipelines.publishing.latest import locked_latest
 from liftline.pipelines.publishing.staging import Staged, stage
-from liftline.pipelines.steps.audience import Screening, expiry_of, screen_audience
+from liftline.pipelines.steps.audience import Screening, end_of_list, expiry_of, screen_audience
+from liftline.pipelines.steps.membership import SPENT, Membership, for_new_list
 from liftline.pipelines.steps.release import Ending, publish_status, release
 from liftline.pipelines.steps.result import StepResult, with_result
 from liftline.pipelines.steps.writing import write_list
@@ -20,10 +21,12 @@ from liftline.pipelines.store.history import list_runs
 from liftline.pipelines.store.ledger import earlier_entries
 from liftline.pipelines.store.memory import release_memory
 from liftline.pipelines.store.message_test import MessageTest
+from liftline.pipelines.store.programme import programme_lock, programme_of
 from liftline.pipelines.store.record import OptOutReading, Rule, RunRecord
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.assignments import draw_assignments
 from liftline.pipelines.targeting.eligibility import count_screened, review_sends
+from liftline.pipelines.targeting.forecast_pool import forecast_pool
 from liftline.pipelines.targeting.new_messages import rule_of_list, with_this_list
 from liftline.pipelines.targeting.opt_outs import review_suppressed_count
 from liftline.pipelines.targeting.policy import list_terms
@@ -35,9 +38,14 @@ TEST = "As {} asks, this list is a randomised test and not a model's choice."
 @dataclass(frozen=True, kw_only=True)
 class Drawn(StepResult):
     rule: Rule | None
-    new_messages: dict[str, MessageTest]
     valid_until: datetime
     opt_outs: OptOutReading | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sized(StepResult):
+    new_messages: dict[str, MessageTest]
+    forecast_pool: int | None
 
 
 def publish(run: Run, engine: Engine) -> list[StepResult]:
@@ -50,41 +58,60 @@ def publish(run: Run, engine: Engine) -> list[StepResult]:
     refuse_if_renumbered(run.campaign, run.home, run.record.inputs)
 
     with ExitStack() as stack:
-        screening, counts, staged, new_messages = _draw(run, engine, rule, stack)
+        membership, joined = None, []
+        if programme := programme_of(run.out):
+            stack.enter_context(programme_lock(programme))
+            membership = for_new_list(run, programme, end_of_list(run))
+            if membership.is_spent(run.record.policy):
+                return [Ending(status="held", reason=f"{verdict} {SPENT}")]
+            joined = [membership.joined(run.record.policy)]
+            run = with_result(run, *joined)
+        screening, counts, staged, sized = _draw(run, engine, rule, membership, stack)
         if not staged:
-            return [Ending(status="held", reason=f"{verdict} {NOBODY}", counts=counts)]
+            return [*joined, Ending(status="held", reason=f"{verdict} {_why_nobody(counts)}", counts=counts)]
         release_memory()
         live = stack.enter_context(locked_latest(run.out))
         drawn = Drawn(
             rule=rule,
-            new_messages=new_messages,
             valid_until=expiry_of(run),
             opt_outs=screening.opt_outs.reading,
             doubts=_doubts(run, live, screening, counts),
             counts=counts | screening.opt_outs.counts,
         )
-        written = write_list(run := with_result(run, drawn), engine, staged, screening.bars.opt_outs)
+        written = write_list(
+            run := with_result(with_result(run, sized), drawn), engine, staged, screening.bars.opt_outs
+        )
         status, why = publish_status(run := with_result(run, written), engine, live)
-        return [drawn, written, release(run, engine, live, Ending(status=status, reason=f"{why} {verdict}".strip()))]
+        ending = Ending(status=status, reason=f"{why} {verdict}".strip())
+        return [*joined, sized, drawn, written, release(run, engine, live, ending)]
+
+
+def _why_nobody(counts: Counts) -> str:
+    if not (taken := counts["in_other_campaign"]):
+        return NOBODY
+    return f"{NOBODY} The programme's other campaigns have {taken:,} people. Only a run of it shares them out afresh."
 
 
 def _draw(
-    run: Run, engine: Engine, rule: Rule | None, stack: ExitStack
-) -> tuple[Screening, Counts, Staged | None, dict[str, MessageTest]]:
+    run: Run, engine: Engine, rule: Rule | None, membership: Membership | None, stack: ExitStack
+) -> tuple[Screening, Counts, Staged | None, StepResult]:
     """The screening and the staged list last until `stack` closes. There is no list if nobody is picked."""
-    audience, screening = screen_audience(stack.enter_context(engine.connect()), run, engine)
+    audience, screening = screen_audience(stack.enter_context(engine.connect()), run, engine, membership)
     counts = count_screened(audience)
     terms = list_terms(run.record.changed(rule=rule), bool(run.campaign.experiment.cluster))
     scores = engine.distribute([partition.work / "scores.parquet" for partition in run.folder.partitions("audience")])
     assignments = draw_assignments(terms, scores, audience)
     if not assignments:
-        return screening, counts, None, {}
-    new_messages = with_this_list(run.record, assignments, _time_between_lists(run))
+        return screening, counts, None, StepResult()
+    sized = Sized(
+        new_messages=with_this_list(run.record, assignments, _time_between_lists(run)),
+        forecast_pool=forecast_pool(terms, scores, audience, assignments, counts),
+    )
     staging = stage(engine, run.dir, assignments, audience, run.record.control, run.record.by_household)
     staged = stack.enter_context(staging)
     # Only where everybody is to get a message are some of the eligible left out of the draw.
     counts["beyond_the_limits"] = counts["eligible"] + counts["always"] - sum(staged.reasons.values())
-    return screening, counts, staged, new_messages
+    return screening, counts, staged, sized
 
 
 def _time_between_lists(run: Run) -> timedelta:
@@ -97,7 +124,7 @@ def _time_between_lists(run: Run) -> timedelta:
 
 def _doubts(run: Run, live: RunRecord | None, screening: Screening, counts: Counts) -> list[str]:
     opt_outs = screening.opt_outs.doubts or review_suppressed_count(live, counts["suppressed"])
-    return opt_outs + review_sends(run.record, _runs_since(run, live))
+    return opt_outs + screening.doubts + review_sends(run.record, _runs_since(run, live))
 
 
 def _runs_since(run: Run, live: RunRecord | None) -> Iterator[RunRecord]:

@@ -6,7 +6,7 @@ from liftline.expectations.verdict import CheckVerdict
 from liftline.models.core.estimate import Interval
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.publishing.delivery import Delivery, deliver
-from liftline.pipelines.publishing.forecast import expected_total
+from liftline.pipelines.publishing.forecast import expected_total, within_pool
 from liftline.pipelines.publishing.staging import Staged
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.ledger import lists_in_the_crm
@@ -44,14 +44,15 @@ def write_list(run: Run, engine: Engine, staged: Staged, opt_outs: str | None) -
     delivered = deliver(engine, delivery, staged)
     # A random test has no forecast.
     evaluation = {} if record.rule == "test" else run.folder.details("evaluation")
+    people = within_pool(staged.reasons, record.forecast_pool)
     return Written(
         targets=sum(staged.targets_by_arm.values()),
         targets_sha256=delivered.targets_sha256,
         list_checks=delivered.checks,
         targets_by_arm=staged.targets_by_arm,
         spend=staged.spend if record.policy.costs else None,
-        expected_outcomes=expected_total(evaluation, staged.reasons, "outcomes"),
-        expected_profit=expected_total(evaluation, staged.reasons, "gain") if record.policy.value else None,
+        expected_outcomes=expected_total(evaluation, people, "outcomes"),
+        expected_profit=expected_total(evaluation, people, "gain") if record.policy.value else None,
         counts=delivered.counts,
         notes=delivered.notes,
     )

@@ -70,6 +70,14 @@ class OptOutReading(BaseModel):
     """Whether so many people had left the source that the list holds them only because it waits for a person."""
 
 
+class InProgramme(BaseModel):
+    name: str
+    file: str
+    round: str | None
+    run_id: str | None = None
+    """Of the programme's run that gave the campaign its people. None if it was run on its own."""
+
+
 class RunRecord(BaseModel, frozen=True):
     schema_version: int = SCHEMA_VERSION
     campaign: str
@@ -146,6 +154,9 @@ class RunRecord(BaseModel, frozen=True):
     wave: str | None = None
     """The name of this run's list."""
     opt_outs: OptOutReading | None = None
+    programme: InProgramme | None = None
+    forecast_pool: int | None = None
+    """A cap or other campaigns took some of the best people. The picks gain as much as the best of this many would."""
     spend: float | None = None
     ledger_entry: str | None = None
     targets_by_arm: dict[str, int] = {}

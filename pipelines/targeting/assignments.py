@@ -84,7 +84,7 @@ def _draw(
     """The eligible people's rows, and their mean outcome under control."""
     if not (eligible := audience.sum(lambda rows: int(rows["eligible"].sum()))):
         return None
-    candidates = scores.zip(audience).map(lambda part: _read_candidates(terms, *part), keep=True)
+    candidates = scores.zip(audience).map(lambda part: read_candidates(terms, *part), keep=True)
     tests = terms.tests(eligible)
     if not (designed := _design(terms, candidates, tests)):
         return None
@@ -102,7 +102,7 @@ def _draw(
 def _read_always(terms: ListTerms, file: Path, audience: pd.DataFrame) -> Candidates:
     """Those who were named come before their housemates, so that a household is listed as one of them."""
     is_added = audience["exclusion"] == always.REASON
-    found = _read_candidates(terms, file, audience.assign(eligible=is_added))
+    found = read_candidates(terms, file, audience.assign(eligible=is_added))
     order = np.argsort(audience["through_housemate"][is_added].to_numpy(), kind="stable")
     people = found.people.iloc[order].reset_index(drop=True)
     return Candidates(people, found.predicted[order], found.orders[order], found.unit[order], found.unit_names)
@@ -131,7 +131,7 @@ def _with_always(
     return pd.concat([drawn, rows.astype(drawn.dtypes)], ignore_index=True)
 
 
-def _read_candidates(terms: ListTerms, file: Path, audience: pd.DataFrame) -> Candidates:
+def read_candidates(terms: ListTerms, file: Path, audience: pd.DataFrame) -> Candidates:
     scores = load_frame(file, ["uplift", "baseline", *order_columns(terms.order_measures)])
     uplift, baseline = (scores[name].to_numpy().reshape(len(audience), -1) for name in ("uplift", "baseline"))
     predicted = np.column_stack([baseline[:, 0], baseline + uplift])[audience["eligible"]]

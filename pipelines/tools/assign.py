@@ -22,7 +22,7 @@ from liftline.pipelines.core.wording import choices
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.opt_outs import read_ids, suppressed_among
 from liftline.pipelines.readers import casts, loading
-from liftline.pipelines.store.forgotten import find_forgotten
+from liftline.pipelines.tools.reserved import drop_reserved
 
 
 class Request(Section):
@@ -37,6 +37,7 @@ class Request(Section):
     cluster: str | None = None
     strata: tuple[str, ...] = ()
     suppress: str | None = None
+    campaign: list[Path] = Field(default=[])
 
     @model_validator(mode="after")
     def _split_is_whole(self) -> Self:
@@ -48,13 +49,15 @@ class Request(Section):
         return self
 
 
-def assign(request: Request) -> dict[str, int]:
-    """Returns each arm's size. The same people, wave and time always give the same draw."""
-    parse_moment(request.send_at, ZoneInfo("UTC"), "--send-at")
+def assign(request: Request) -> tuple[dict[str, int], dict[str, int]]:
+    """Returns each arm's size, and who was left out. The same people, wave and time always give the same draw."""
+    send_at = parse_moment(request.send_at, ZoneInfo("UTC"), "--send-at")
     if request.out.exists():
         raise InputError(f"{request.out} exists, and may hold the only record of a draw. Give a new --out.")
     with connect() as con:
-        people, columns = _read_people(con, request)
+        columns = _load_people(con, request)
+        left_out = drop_reserved(con, request.campaign, send_at)
+        people = _one_row_each(con, request)
     if request.suppress:
         opt_outs = read_ids(Path(), "--suppress", request.people.model_copy(update={"path": request.suppress}))
         people = people[~is_among(people["person_id"], suppressed_among(people["person_id"], opt_outs))]
@@ -70,7 +73,7 @@ def assign(request: Request) -> dict[str, int]:
             write_cells(
                 drawn.loc[drawn["arm"] == arm, list(columns)].rename(columns=columns), folder / f"send_{stem}.csv"
             )
-    return {arm: int((drawn["arm"] == arm).sum()) for arm in request.split}
+    return {arm: int((drawn["arm"] == arm).sum()) for arm in request.split}, left_out
 
 
 def _draw(request: Request, people: pd.DataFrame) -> pd.DataFrame:
@@ -92,8 +95,8 @@ def _draw(request: Request, people: pd.DataFrame) -> pd.DataFrame:
     return people.merge(units[["unit"]].assign(arm=np.array(list(request.split))[arm]), on="unit")
 
 
-def _read_people(con: Connection, request: Request) -> tuple[pd.DataFrame, dict[str, str]]:
-    """In order of id, and the user's name for each of their own columns."""
+def _load_people(con: Connection, request: Request) -> dict[str, str]:
+    """The table `people`. Returns the user's name for each of their own columns."""
     fields = {
         "person_id": loading.Field(request.people.id, "--id", casts.required(casts.person_id)),
         "cluster": loading.Field(request.cluster, "--cluster", casts.text),
@@ -105,12 +108,13 @@ def _read_people(con: Connection, request: Request) -> tuple[pd.DataFrame, dict[
     columns = {f"given_{number}": column.name for number, column in enumerate(source.files[0].columns.values())}
     source.fields |= {key: loading.Field(name, "the first file", casts.text) for key, name in columns.items()}
     source.load("people")
-    for state in Path().glob("out/*/state"):
-        find_forgotten(con, state.parent, "people")
-        con.execute("delete from people where person_id in (from forgotten)")
+    return columns
+
+
+def _one_row_each(con: Connection, request: Request) -> pd.DataFrame:
     people = con.execute("select distinct * from people order by person_id").df().astype(str)
     if len(clashes := people["person_id"][people["person_id"].duplicated()]):
         raise InputError(
             f"{request.people.path}: '{clashes.iloc[0]}' has several rows that differ. Keep one per person."
         )
-    return people, columns
+    return people

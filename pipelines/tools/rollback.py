@@ -20,9 +20,11 @@ from liftline.pipelines.publishing.amending import copy_list
 from liftline.pipelines.publishing.latest import locked_latest, make_latest
 from liftline.pipelines.publishing.staging import stage
 from liftline.pipelines.runner import finish, take_off_opt_outs
+from liftline.pipelines.steps.membership import SPENT, Membership, added_by_hand, for_drawn_list
 from liftline.pipelines.steps.writing import Written, write_list
 from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, new_run_id
 from liftline.pipelines.store.ledger import assignments_of
+from liftline.pipelines.store.programme import programme_lock, programme_of
 from liftline.pipelines.store.record import SCHEMA_VERSION, RunRecord, read_record
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.eligibility import Bars, at_frequency_cap, with_bars, write_barred
@@ -33,7 +35,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
     """The rollback is a run of its own, so the history shows it and the earlier list stays as it was."""
     campaign = load_campaign(campaign_file)
     out = campaign_folder(campaign_file, campaign)
-    with locked_latest(out) as live:
+    with programme_lock(programme := programme_of(out)), locked_latest(out) as live:
         source = _earlier_list(out, live, run_id)
         earlier, folder = read_record(source), out / "runs" / new_run_id()
         _refuse_other_audience(earlier, campaign.policy)
@@ -41,12 +43,17 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
         if valid_until:
             record = record.changed(valid_until=parse_moment(valid_until, campaign.timezone, "--valid-until"))
         run = Run(folder, campaign, record)
+        membership = for_drawn_list(run, programme, record.started_at, None) if programme else None
+        if membership:
+            if membership.is_spent(record.policy):
+                raise InputError(SPENT)
+            run.record = record = membership.joined(record.policy).added_to(record)
         refuse_if_renumbered(campaign, run.home, earlier.inputs)
         run.create_folder()
         try:
             copy_list(source, folder, ("details", EXCLUDED, *DRAWN_FROM))
             with open_engine(campaign, run.folder) as engine:
-                written = _write_again(run, engine)
+                written = _write_again(run, engine, membership)
                 left_out = earlier.targets + earlier.counts.get("withdrawn", 0) - written.targets
                 reason = (
                     f"Rolled back to the list of run {record.restored_run}, less {left_out:,} people suppressed or "
@@ -74,11 +81,12 @@ def _as_new_run(earlier: RunRecord, folder: Path) -> RunRecord:
         steps_done=[],
         seconds={},
         taken_off_latest=0,
+        programme=None,
         counts=earlier.counts | {"withdrawn": 0},
     )
 
 
-def _write_again(run: Run, engine: Engine) -> Written:
+def _write_again(run: Run, engine: Engine, membership: Membership | None) -> Written:
     record = run.record
     entry = assignments_of(run.out, str(record.ledger_entry))
     people, count = read_parquet(entry), engine.partition_count(pq.read_metadata(entry).num_rows)
@@ -86,6 +94,10 @@ def _write_again(run: Run, engine: Engine) -> Written:
         opt_outs = read_opt_outs(con, run.campaign, run.folder)
         capped = at_frequency_cap(con, run.campaign, run.folder, record.unsent_arm, record.started_at, None)
         bars = Bars(opt_outs.in_force() if opt_outs else None, capped)
+        if membership:
+            bars, doubts = membership.bars(con, engine, bars, added_by_hand(entry))
+            if doubts:
+                raise InputError(" ".join(doubts))
         barred = write_barred(con, run.out, bars, people, count)
         rows = write_in_parts(con, f"select * exclude (wave, model) from {people}", count)
         files = [(path, barred.get(number)) for number, path in rows.items()]

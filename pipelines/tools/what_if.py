@@ -16,7 +16,7 @@ from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.config.section import from_options
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.publishing.forecast import expected_total, share_picked
+from liftline.pipelines.publishing.forecast import expected_total, share_picked, within_pool
 from liftline.pipelines.report.outcome import outcome_noun
 from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.drawn import as_drawn, read_drawn, read_screened
@@ -165,6 +165,10 @@ class _List:
         verdict = judge(test := self.stored.test(record, held_out_only=False), self.stored.error_rate)
         return _List.draw(self.stored, record.changed(rule=verdict.rule, best_arm=verdict.best_arm), test)
 
+    @property
+    def _in_pool(self) -> dict[str, int]:
+        return within_pool(self.people, self.record.forecast_pool)
+
     @cached_property
     def test(self) -> ModelTest:
         return self._test or self.stored.test(self.record, held_out_only=self.record.rule == "targeted")
@@ -180,7 +184,7 @@ class _List:
         totals = dict.fromkeys(("outcomes", "gain"), None if self.people else NOTHING)
         if self.people and record.rule != "test":
             forecast = self.stored.evaluation if record is self.stored.record else asdict(self.choices.forecast())
-            totals = {measure: expected_total(forecast, self.people, measure) for measure in totals}
+            totals = {measure: expected_total(forecast, self._in_pool, measure) for measure in totals}
         return Scenario(
             terms={name: getattr(settings, name) for name in TERMS},
             rule=str(record.rule) if self.people else "hold",
@@ -197,7 +201,7 @@ class _List:
             return Influence.of_no_list(len(rows))
         if self.choices.evaluator is not self.test.held_out:
             rows = np.ones(len(rows), bool)
-        return influence_of(self.choices, rows, self.people, share_picked(self.people), in_outcomes)
+        return influence_of(self.choices, rows, self.people, share_picked(self._in_pool), in_outcomes)
 
 
 def _difference(asked: _List, today: _List) -> Figures:
@@ -239,6 +243,11 @@ def _notes(last: RunRecord, live: RunRecord | None) -> list[str]:
     if last.status != "published":
         older = f" The live list, {live.wave}, is from an earlier run." if live else ""
         notes.append(f"The status of this run is {last.status}, so no list of it is live.{older}")
+    if last.programme:
+        notes.append(
+            f"These figures are of the people whom the programme '{last.programme.name}' gave this campaign, and its "
+            "budget is its share. Under other terms the programme would share both out afresh."
+        )
     if last.restored_run or last.counts.get("withdrawn"):
         notes.append("These figures are of the list as it was drawn, with anybody who has been taken off since.")
     return notes

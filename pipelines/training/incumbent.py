@@ -81,7 +81,7 @@ def _expected_orders(
 def choose_model(
     gate: Gate, error_rate: float, data: Dataset, retrained: Contender, incumbent: Contender | None
 ) -> Judged:
-    """The retrained model, unless the incumbent is clearly better on the newest wave, or alone passes the gate."""
+    """The retrained model, unless the incumbent passes the gate, and does so alone or is clearly the better."""
 
     def judged(model: Contender) -> Judged:
         test = gate.test(model.rows, model.predicted, model.orders)
@@ -91,12 +91,11 @@ def choose_model(
     if not incumbent:
         return challenger
     try:
-        if _is_clearly_better(gate, _newest(data, incumbent.rows), incumbent, retrained):
-            return judged(incumbent)
+        is_better = _is_clearly_better(gate, _newest(data, incumbent.rows), incumbent, retrained)
     except NothingToCompare:
         return challenger
     # The last list tested all of the incumbent's choices, and another model's only where they were explored.
-    if challenger.verdict.rule == "hold" and (defender := judged(incumbent)).verdict.rule != "hold":
+    if (is_better or challenger.verdict.rule == "hold") and (defender := judged(incumbent)).verdict.rule != "hold":
         return defender
     return challenger
 

@@ -1,0 +1,1 @@
+"""Several campaigns that share their customers, one frequency cap, one budget and a standing holdout."""
