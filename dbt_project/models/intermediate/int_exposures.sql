@@ -1,6 +1,12 @@
 -- One row per person and wave, with its label window and the wave in which its arm was drawn.
 -- A standing holdout is one randomisation, so its later waves look back to the first.
-with returning_people as (
+with assignments as {{ inlined() }} (
+    select assignments.*, least(listed_at, began_at, exposed_at) as described_at
+    from {{ ref('int_assignments') }} as assignments
+    left join {{ ref('int_queued_sends') }} on wave_number = queued_wave and exposed_at between began_at and ended_at
+),
+
+returning_people as (
     select
         exposure_id,
         case when is_standing then min(case when is_standing is not null then exposure_id end)
@@ -16,10 +22,10 @@ looking_back as (
         later.exposure_id,
         next_exposed_at,
         first_draw.wave_number as first_wave,
-        least(listed_at, exposed_at) as first_at,
+        described_at as first_at,
         record_id as first_record_id
     from returning_people as later
-    left join {{ ref('int_assignments') }} as first_draw on first_draw_id = first_draw.exposure_id
+    left join assignments as first_draw on first_draw_id = first_draw.exposure_id
     where first_draw_id < later.exposure_id or next_exposed_at is not null
 )
 
@@ -31,7 +37,7 @@ select
     exposed_at,
     next_exposed_at,
     coalesce(first_wave, wave_number) as drawn_in_wave,
-    case when first_wave is null then least(listed_at, exposed_at) else first_at end as features_at,
+    case when first_wave is null then described_at else first_at end as features_at,
     case when first_wave is null then record_id else first_record_id end as features_record_id,
     {{ add_days('exposed_at', 'delay_days') }} as window_start,
     {%- set window_end %}
@@ -49,6 +55,6 @@ select
     stratum,
     was_sent,
     predicted_uplift
-from {{ ref('int_assignments') }} as assignments
+from assignments
 left join looking_back using (exposure_id)
 cross join {{ source('raw', 'settings') }}

@@ -3,6 +3,8 @@ models:
     description: The waves, numbered in order of time, or in a table by name.
   - name: int_assignments
     description: Each person's first draw in each wave, which is the one that counts.
+  - name: int_queued_sends
+    description: One row per wave and day whose arms were logged at different times, and so share one time for features.
   - name: int_standing_waves
     description: Whether each wave is a standing holdout, in which returning people stayed in or out of control.
   - name: int_exposures
@@ -111,6 +113,8 @@ unit_tests:
         rows: [{label_cutoff: "2026-03-15 00:00:00", delay_days: 0.5, window_days: 6.5}]
       - input: ref('int_standing_waves')
         rows: [{wave_number: 1, is_standing: false}, {wave_number: 2, is_standing: true}]
+      - input: ref('int_queued_sends')
+        rows: [{queued_wave: 2, began_at: "2026-03-08 00:00:00", ended_at: "2026-03-08 00:00:01"}]
       - input: ref('int_assignments')
         format: csv
         rows: |
@@ -124,7 +128,32 @@ unit_tests:
         exposure_id,drawn_in_wave,features_at,window_start,window_end,is_open
         11,1,2026-03-01 00:00:00,2026-03-01 12:00:00,2026-03-08 00:00:00,false
         12,1,2026-03-01 00:00:00,2026-03-08 12:00:00,2026-03-15 00:00:00,false
-        22,2,2026-03-08 00:00:01,2026-03-08 12:00:01,2026-03-15 00:00:01,true
+        22,2,2026-03-08 00:00:00,2026-03-08 12:00:01,2026-03-15 00:00:01,true
+
+  - name: sends_that_trail_their_controls_were_queued
+    model: int_queued_sends
+    given:
+      - input: ref('int_assignments')
+        format: csv
+        rows: |
+          wave_number,arm,exposed_at
+          1,control,2026-03-01 09:00:00
+          1,mail,2026-03-01 09:10:00
+          1,control,2026-03-01 09:00:00
+          1,mail,2026-03-01 09:11:00
+          1,control,2026-03-01 09:00:00
+          1,mail,2026-03-01 09:12:00
+          1,control,2026-03-01 09:00:00
+          1,mail,2026-03-01 09:13:00
+          1,control,2026-03-01 09:00:00
+          1,mail,2026-03-01 09:14:00
+          1,control,2026-03-01 09:00:00
+          1,mail,2026-03-01 09:15:00
+          2,control,2026-03-08 09:00:00
+          2,mail,2026-03-08 10:00:00
+          2,control,2026-03-08 11:00:00
+    expect:
+      rows: [{queued_wave: 1, began_at: "2026-03-01 09:00:00"}]
 
   - name: the_first_exposure_in_a_wave_counts
     model: int_assignments
