@@ -78,7 +78,8 @@ def run_steps(run: Run, steps: tuple[str, ...]) -> Run:
                 importer.map(_import_step, steps[number:] if step == "build" else ())
                 run_step(run, step)
     if steps[-1] in ("validate", "downsample"):
-        finish(run, run.record.changed(status="checked", reason="The data passed every check that could be made."))
+        reason = " ".join(run.record.doubts) or "The data passed every check that could be made."
+        finish(run, run.record.changed(status="checked", reason=reason))
     return run
 
 

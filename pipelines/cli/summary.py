@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from liftline.models.core.estimate import Interval
 from liftline.pipelines.core.wording import listing, moment, with_range
 from liftline.pipelines.report.accounts import Statement, accounts_table, statement_in_words
+from liftline.pipelines.report.decision import other_doubts
 from liftline.pipelines.report.findings import comparison_table, effect_lines, findings, withdrawals
 from liftline.pipelines.store.record import RunRecord
 from liftline.pipelines.store.run import Run
@@ -20,7 +21,8 @@ MOST_NAMED = 100
 def of_run(run: Run) -> str:
     record = run.record
     # The reason for a rejected run goes to stderr.
-    lines = withdrawals(record) if record.status in ("rejected", "failed") else findings(record)
+    has_stopped = record.status in ("rejected", "failed")
+    lines = other_doubts(record) + withdrawals(record) if has_stopped else findings(record)
     if record.targets:
         lines.append(f"List: {(run.out / 'latest' if record.status == 'published' else run.dir) / 'targets.csv'}")
     if record.status == "awaiting_approval":

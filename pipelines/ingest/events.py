@@ -12,6 +12,7 @@ from liftline.pipelines.core.database import Connection, first_row, literal, wri
 from liftline.pipelines.core.times import local_midnight, timestamp
 from liftline.pipelines.core.wording import choices
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.ingest.event_profile import create_event_hours
 from liftline.pipelines.ingest.orders import order_fields
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource, numbered
@@ -96,9 +97,9 @@ def _create_outcome_events(con: Connection, outcome: Outcome) -> None:
 
 def create_event_types(con: Connection, campaign: Campaign, cutoff: datetime) -> tuple[int, list[str]]:
     """Returns the number of events before the cut-off, and notes on outcome events that are not among them."""
-    found = con.execute(f"""
-        select event_type, count(event_value) > 0, count(*) from events
-        where event_at < {timestamp(cutoff)} group by event_type""").fetchall()
+    create_event_hours(con, cutoff)
+    by_type = "select event_type, sum(valued) > 0, sum(events) from event_hours group by event_type"
+    found = con.execute(by_type).fetchall()
     has_value = {name: valued for name, valued, _ in found}
     notes, types = _check_outcome_events(con, campaign.outcome, has_value), sorted(has_value)
     con.execute(

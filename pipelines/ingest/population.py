@@ -10,6 +10,7 @@ from liftline.pipelines.core.database import Connection, literal
 from liftline.pipelines.ingest.always import load_always
 from liftline.pipelines.ingest.attributes import Attribute, choose_attributes, joined_names, with_kinds
 from liftline.pipelines.ingest.audience_columns import add_audience_columns, write_audience_columns
+from liftline.pipelines.ingest.design_sample import SampledSource, add_sampled_columns, take_samples
 from liftline.pipelines.ingest.exposures import check_times, count_blank_arms, load_log, open_log
 from liftline.pipelines.ingest.kept_columns import KeptHistory, load_kept_history
 from liftline.pipelines.ingest.labels import refuse_many_arms
@@ -31,7 +32,7 @@ from liftline.pipelines.ingest.records import (
     number_people,
     split_off_categories,
 )
-from liftline.pipelines.ingest.row_numbers import load_with_ids
+from liftline.pipelines.ingest.row_numbers import count_identical_rows, load_with_ids
 from liftline.pipelines.ingest.sensitive import add_sensitive, create_sensitive
 from liftline.pipelines.ingest.strata import add_strata, create_people_strata
 from liftline.pipelines.ingest.votes import election_columns
@@ -50,6 +51,7 @@ class Population:
     counts: Counts
     untimed_controls: int
     later_exposures: int
+    sampled: list[SampledSource]
     recorded_since: dict[Attribute, datetime] = field(default_factory=dict)
     """The features that are known as they were at a send, and from when."""
     kept: KeptHistory | None = None
@@ -121,7 +123,7 @@ def _open_sources(con: Connection, campaign: Campaign, folder: RunFolder) -> _So
 def _load_sources(
     con: Connection, campaign: Campaign, folder: RunFolder, sources: _Sources, as_of: datetime
 ) -> Population:
-    log = sources.log
+    log, sampled = sources.log, add_sampled_columns(campaign, sources.log, sources.described)
     for source in sources.listed:
         load_with_ids(con, source)
         if is_history(source):
@@ -130,12 +132,15 @@ def _load_sources(
     counts = {"rows_with_a_blank_arm": count_blank_arms(con, log)}
     untimed, later = check_times(con, log, campaign.experiment.control, as_of) if campaign.sources.exposures else (0, 0)
     holdout = _load_holdout(con, campaign, folder)
+    take_samples(con, log, sampled)
+    numbered = [source for source in sources.described if not source.fields["person_id"].column]
+    folder.write_details("identical_rows", {source.name: count_identical_rows(con, source) for source in numbered})
     refuse_many_arms(con, f"{log.table} where {is_known_by(as_of)}", log.fields["arm"].column or "arm")
     counts |= {f"repeated_rows_in_{source.name}": drop_repeats(con, source) for source in sources.described}
     load_lookups(con, sources.lookups, sources.described)
     always = load_always(con, campaign, folder.home, *_audience_of(sources, as_of))
     loaded = [log, *holdout, *sources.listed, *sources.lookups, *always]
-    return Population(loaded, sources.columns, as_counts(counts), untimed, later)
+    return Population(loaded, sources.columns, as_counts(counts), untimed, later, sampled)
 
 
 def _audience_of(sources: _Sources, as_of: datetime) -> tuple[OpenSource, str]:

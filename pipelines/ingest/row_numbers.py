@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from liftline.pipelines.config.campaign import Campaign
-from liftline.pipelines.core.database import Connection, connect
+from liftline.pipelines.core.database import Connection, connect, first_row
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.loading import OpenSource
 from liftline.pipelines.readers.where import is_kept
@@ -39,6 +39,13 @@ def _number_kept_rows(con: Connection, source: OpenSource) -> str:
         file.reading(con, partial(con.execute, insert))
     return """(select rowid + 1 as row_in_files, row_number() over (order by rowid) - 1 as rowid_when_kept
         from all_rows where is_kept)"""
+
+
+def count_identical_rows(con: Connection, source: OpenSource) -> tuple[int, ...]:
+    """How many different rows stand once, twice and three times. With no id, nothing else shows a copy."""
+    values = ", ".join(name for name in source.fields if name != "person_id")
+    times = f"select count(*) as times from {source.table} group by hash({values})"
+    return first_row(con, f"select count_if(times = 1), count_if(times = 2), count_if(times = 3) from ({times})")
 
 
 def refuse_if_renumbered(campaign: Campaign, home: Path, inputs: list[InputFile]) -> None:

@@ -40,6 +40,12 @@ def text(column: Column, source: Source) -> str:
     return column.sql if column.is_trimmed else trimmed(f"({column.sql}::varchar)")
 
 
+def hashed(column: Column, source: Source) -> str:
+    """For a column of which it only matters who shares a value."""
+    value = text(column, source)
+    return f"case when {value} is not null then hash({value}) >> 1 end"
+
+
 def cleaned(column: Column, codes: list[str], limit_length: bool = False) -> Column:
     """The column with its text trimmed, and blank where it holds an infinite time or one of the `codes` for missing."""
     if column.type == "VARCHAR":

@@ -25,21 +25,28 @@ def headline(record: RunRecord) -> str:
         "backfill": f"Backfill, not published: a list of {people}",
         "draft": f"Draft, not published: a list of {people}",
         "awaiting_approval": f"Waiting for approval: contact {people}",
-        "checked": "Checked: ready to run",
+        "checked": "Checked: a list would wait for approval" if record.doubts else "Checked: ready to run",
     }.get(record.status, f"{record.status.capitalize()}: nothing was published")
 
 
 def decision(record: RunRecord) -> list[str]:
     """Who to contact, what that should bring and how sure it is. Or why nobody, and what to do next."""
-    tests = new_message_lines(record)
+    tests, doubts = new_message_lines(record), other_doubts(record)
     if record.status == "held":
-        return [_why_held(record), record.reason, *tests, NEXT_STEPS["held"]]
+        return [_why_held(record), record.reason, *doubts, *tests, NEXT_STEPS["held"]]
     if record.status in NEXT_STEPS:
-        return [record.reason, NEXT_STEPS[record.status]]
+        return [record.reason, *doubts, NEXT_STEPS[record.status]]
     if not record.expected_outcomes:
-        return [record.reason, *tests]
+        return [record.reason, *doubts, *tests]
     the_list = [_who(record), _expectation(record, record.expected_outcomes), wording_of(record).certainty()]
-    return [record.reason, *the_list, *tests] if record.status in NOT_OUT else [*the_list, record.reason, *tests]
+    why = [record.reason, *doubts]
+    return [*why, *the_list, *tests] if record.status in NOT_OUT else [*the_list, *why, *tests]
+
+
+def other_doubts(record: RunRecord) -> list[str]:
+    """Those that its reason does not give. They may be why a run was held or rejected."""
+    start = "Approved despite this:" if record.approved_by else "A list would wait for approval:"
+    return [f"{start} {doubt}" for doubt in record.doubts if doubt not in record.reason]
 
 
 def _why_held(record: RunRecord) -> str:

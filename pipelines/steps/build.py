@@ -15,12 +15,14 @@ from liftline.pipelines.features.own_models import build_own_models, gather_own_
 from liftline.pipelines.features.sent_lists import read_sent_lists, read_unsent_lists
 from liftline.pipelines.ingest.labels import find_control, resolve_policy
 from liftline.pipelines.steps.audience_rule import apply_audience
+from liftline.pipelines.steps.doubts import doubted
 from liftline.pipelines.steps.result import StepResult, reporting
 from liftline.pipelines.store.folder import FEATURES
 from liftline.pipelines.store.ledger import earlier_entries
 from liftline.pipelines.store.lists import SentList, UnsentList
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.validation.lists import review_silent_log
+from liftline.pipelines.validation.undeclared_design import review_design
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +56,8 @@ def build(run: Run, engine: Engine) -> list[StepResult]:
             found.append(StepResult(counts=(counts := staging.count_exposures(con, parts))))
             staging.refuse_blanks_outside_lists(con, campaign)
             staging.refuse_contacted_holdout(con, counts)
-            found.append(_resolve_arms(con, run))
+            found.append(arms := _resolve_arms(con, run))
+            found.append(doubted(run, review_design(con, run.folder, arms.control)))
             engine.check_fits(counts["exposures"], "exposures")
             leaks = _find_leaks(con, run)
             found.append(StepResult(notes=leaks.notes))

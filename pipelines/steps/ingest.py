@@ -11,6 +11,8 @@ from liftline.pipelines.core.extras import require_sequence_extra
 from liftline.pipelines.core.files import replacing
 from liftline.pipelines.ingest.always import create_always_periods, doubt_unknown_ids, write_always
 from liftline.pipelines.ingest.cutoff import Cutoff, find_cutoff
+from liftline.pipelines.ingest.design_sample import write_samples
+from liftline.pipelines.ingest.event_profile import count_converts_left_out, write_event_profile
 from liftline.pipelines.ingest.events import (
     any_has_dates_only,
     create_event_types,
@@ -85,6 +87,11 @@ def ingest(run: Run, engine: Engine) -> list[StepResult]:
         if population.kept:
             write_pending_record(con, run.folder, population.kept, times, run.record.started_at)
         write_raw_tables(con, raw)
+        write_samples(con, population.sampled, run.folder)
+        if logs:
+            write_event_profile(con, raw / "events.parquet", run.work)
+            converts = count_converts_left_out(con, raw / "events.parquet", times.cutoff)
+            run.folder.write_details("converts", {"left_out": converts})
         with replacing(run.work / "sensitive.parquet") as scratch:
             write_parquet(con, "from sensitive semi join people using (person_id)", scratch)
         _write_details(run, population, earlier, has_always)

@@ -12,6 +12,7 @@ from liftline.pipelines.ingest.row_numbers import refuse_if_renumbered
 from liftline.pipelines.publishing.latest import locked_latest
 from liftline.pipelines.publishing.staging import Staged, stage
 from liftline.pipelines.steps.audience import Screening, end_of_list, expiry_of, screen_audience
+from liftline.pipelines.steps.doubts import doubted
 from liftline.pipelines.steps.membership import SPENT, Membership, for_new_list
 from liftline.pipelines.steps.release import Ending, publish_status, release
 from liftline.pipelines.steps.result import StepResult, with_result
@@ -30,6 +31,7 @@ from liftline.pipelines.targeting.forecast_pool import forecast_pool
 from liftline.pipelines.targeting.new_messages import rule_of_list, with_this_list
 from liftline.pipelines.targeting.opt_outs import review_suppressed_count
 from liftline.pipelines.targeting.policy import list_terms
+from liftline.pipelines.validation.forecast_anomalies import review_forecast
 
 NOBODY = "But nobody in the audience is eligible, affordable and expected to gain."
 TEST = "As {} asks, this list is a randomised test and not a model's choice."
@@ -81,9 +83,11 @@ def publish(run: Run, engine: Engine) -> list[StepResult]:
         written = write_list(
             run := with_result(with_result(run, sized), drawn), engine, staged, screening.bars.opt_outs
         )
-        status, why = publish_status(run := with_result(run, written), engine, live)
+        run = with_result(run, written)
+        reviewed = doubted(run, review_forecast(run.record))
+        status, why = publish_status(run := with_result(run, reviewed), engine, live)
         ending = Ending(status=status, reason=f"{why} {verdict}".strip())
-        return [*joined, sized, drawn, written, release(run, engine, live, ending)]
+        return [*joined, sized, drawn, written, reviewed, release(run, engine, live, ending)]
 
 
 def _why_nobody(counts: Counts) -> str:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from liftline.pipelines.errors import LiftlineError
+from liftline.pipelines.store.anomalies import Anomaly
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.record import RunRecord
 from liftline.pipelines.store.run import Run
@@ -14,19 +15,21 @@ from liftline.pipelines.store.run import Run
 class StepResult:
     """Each step has a subclass, whose fields replace those of the same name in run.json.
 
-    These three are added to what earlier steps found.
+    These four are added to what earlier steps found.
     """
 
     counts: Counts = field(default_factory=Counts)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     """Why the list looks wrong, each with the way on. With any, it waits for a person."""
+    anomalies: list[Anomaly] = field(default_factory=list)
 
     def added_to(self, record: RunRecord) -> RunRecord:
         added = {
             "counts": record.counts | self.counts,
             "notes": list(dict.fromkeys(record.notes + self.notes)),
             "doubts": record.doubts + self.doubts,
+            "anomalies": list(dict.fromkeys(record.anomalies + self.anomalies)),
         }
         return record.changed(**vars(self) | added)
 

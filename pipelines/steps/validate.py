@@ -22,8 +22,11 @@ from liftline.pipelines.core.catalog import without
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import replacing
 from liftline.pipelines.errors import LiftlineError, ValidationFailed
+from liftline.pipelines.steps.doubts import doubted
+from liftline.pipelines.steps.input_review import review_inputs
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.accounts import Account
+from liftline.pipelines.store.anomalies import Anomaly
 from liftline.pipelines.store.counts import as_counts
 from liftline.pipelines.store.dataset import read_catalog, read_names, write_frame
 from liftline.pipelines.store.folder import RunFolder
@@ -94,6 +97,10 @@ class _Progress:
     def count(self, **counts: Any) -> None:
         self.add(counts=self.found.counts | as_counts(counts))
 
+    def doubt(self, run: Run, anomalies: list[Anomaly]) -> None:
+        new = doubted(run, anomalies)
+        self.add(doubts=self.found.doubts + new.doubts, anomalies=self.found.anomalies + new.anomalies)
+
     def result(self) -> Validation:
         return replace(self.found, checks=self.validator.verdicts)
 
@@ -112,7 +119,9 @@ def validate(run: Run, engine: Engine) -> Validation:
 
         _check_data(run, engine, progress, rows, design, block_counts)
         if run.record.randomised:
-            progress.add(doubts=doubt_wave_column(run.campaign.sources.assignments.wave, rows, design))
+            column = run.campaign.sources.assignments.wave
+            doubts = doubt_wave_column(column, rows, design)
+            progress.doubt(run, [Anomaly(kind="wave_column", subject=str(column), message=each) for each in doubts])
         rows = with_comparable(with_blocks(rows, block_counts), cells)
         _check_features_and_waves(run, progress, partitions.zip(rows), design)
 
@@ -120,6 +129,7 @@ def validate(run: Run, engine: Engine) -> Validation:
         valid = _keep_used_waves_and_arms(run, progress, _keep_sent_messages(run, progress, rows, known), cells)
         if not run.record.randomised:
             valid = with_a_comparison(_keep_overlapping(run, engine, progress, valid), cells)
+        progress.doubt(run, review_inputs(run, rows, progress.found.waves))
         _keep_books(run, progress, rows, always, block_counts)
         _save_valid_rows(run, engine, progress, valid, cells)
     return progress.result()

@@ -13,6 +13,7 @@ from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.accounts import Account, in_order
+from liftline.pipelines.store.anomalies import Anomaly
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.lists import SentList, UnsentList
@@ -90,6 +91,8 @@ class RunRecord(BaseModel, frozen=True):
     steps_done: list[str] = []
     doubts: list[str] = []
     """Why the list looks wrong, and so waits for a person."""
+    anomalies: list[Anomaly] = []
+    """What looked wrong, approved or not. If this list goes out, the same does not stop the next."""
     approved_by: str | None = None
     taken_off_latest: int = 0
     """The people whom this run took off the live list, because they had opted out or were forgotten."""
