@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-BLANK = ""
+BLANK, OTHER = "", "other"
 DECILES = np.arange(1, 10) / 10
 # Rarer values are not kept, so that a summary describes nobody.
 MIN_ROWS, RARE, COMMON = 20, 0.005, 0.05
@@ -88,8 +88,8 @@ def _numbers_recoded(before: Summary, after: Summary, days: float | None) -> Rec
 
 
 def _codes_changed(before: Summary, after: Summary) -> Recoding | None:
-    """Blanks that are filled in are no loss."""
-    gone = {value: share for value, share in _only_in(before, after).items() if value != BLANK}
+    """Blanks may be filled in, and a rare level may grow out of OTHER."""
+    gone = {value: share for value, share in _only_in(before, after).items() if value not in (BLANK, OTHER)}
     return _replaced(gone, _only_in(after, before)) or _swapped(before, after)
 
 

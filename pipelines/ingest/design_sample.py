@@ -11,7 +11,7 @@ import pandas as pd
 
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.core.catalog import column_key
-from liftline.pipelines.core.database import Connection, first_row, scratch_file, write_parquet
+from liftline.pipelines.core.database import Connection, fetch_frame, first_row
 from liftline.pipelines.core.experiment_names import may_name_experiments
 from liftline.pipelines.core.files import replacing
 from liftline.pipelines.core.frames import save_frame
@@ -93,8 +93,10 @@ def write_samples(con: Connection, sampled: list[SampledSource], folder: RunFold
     details = []
     for each in sampled:
         query = f"select {each.key}, {', '.join(each.columns)} from {each.table} join people using (person_id)"
-        write_parquet(con, query, given := scratch_file(con, ".parquet"))
-        rows = pd.read_parquet(given).drop_duplicates(each.key)
+        rows = fetch_frame(con, query)
+        if not rows[each.key].is_unique:
+            # A dated history has several rows for a person. Sorted, the same one is kept whatever their order.
+            rows = rows.sort_values(list(rows)).drop_duplicates(each.key)
         for field, name in each.columns.items():
             rows[field] = _common_labels(rows[field]) if may_name_experiments(name) else _codes(rows[field])
         with replacing(sample_path(folder, each.source.name)) as scratch:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from liftline.models.diagnostics.design import Experiments, find_clustering, find_experiments
-from liftline.pipelines.core.database import Connection, read_parquet, scratch_file, write_parquet
+from liftline.pipelines.core.database import Connection, fetch_frame, read_parquet
 from liftline.pipelines.core.experiment_names import may_name_experiments, names_experiments
 from liftline.pipelines.ingest.design_sample import sample_path
 from liftline.pipelines.store.anomalies import Anomaly
@@ -29,8 +29,7 @@ def review_design(con: Connection, folder: RunFolder, control: str) -> list[Anom
             ) as drawn
             join (select exposure_id, {sample["key"]} from int_exposures) as exposures using (exposure_id)
             join {read_parquet(sample_path(folder, source))} as sampled using ({sample["key"]})"""
-        write_parquet(con, query, path := scratch_file(con, ".parquet"))
-        found += judge_design(pd.read_parquet(path), source, columns, control)
+        found += judge_design(fetch_frame(con, query), source, columns, control)
     return found
 
 

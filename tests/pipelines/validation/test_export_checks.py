@@ -67,6 +67,7 @@ def test_a_new_unit_or_coding_is_told_from_drift():
     assert not recoding(days + 30, days % 3 + 1)
     assert not recoding(flag, flag.mask(blanks, 1))
     assert not recoding(flag.mask(blanks), flag)
+    assert not recoding(flag.map({0: "GB", 1: "other"}), flag.map({0: "GB", 1: "ES"}))
     assert not recoding(flag.map({0: "GB", 1: "IE"}), flag.map({0: "gb", 1: "ie"}).mask(blanks, "es"))
 
 
