@@ -11,7 +11,7 @@ from liftline.models.evaluation.evaluator import POWER
 from liftline.models.targeting.segments import MATERIAL_SHARE
 
 # A message may suit only some. A test is sized for one that works on this share of people, and on nobody else.
-SHARE_SUITED = 0.25
+SHARE_SUITED = 0.2
 # Twice or more what an arm needs to be judged at all.
 FEWEST_OUTCOMES, FEWEST_UNITS = 30, 100
 

@@ -1,6 +1,7 @@
 """Which message the people of sources.always get, and what they leave of the limits."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -25,8 +26,8 @@ def choose_messages(terms: ListTerms, options: Options, ties: np.ndarray) -> np.
     if terms.arm_for_everyone is not None:
         # The model's ranking of the messages is unproven.
         net[:, terms.arm_for_everyone] = np.inf
-    # A message that has no scores yet goes only to its test.
-    net[:, terms.scored_arms - terms.policy.first_message :] = -np.inf
+    # A new message that the model may not choose goes only to people drawn at random.
+    net[:, terms.tests(0).unplanned] = -np.inf
     chosen = np.zeros(len(net), int)
     for unit in np.lexsort((ties, -options.net.max(axis=1))):
         chosen[unit] = np.argmax(np.where(room >= options.rows[unit], net[unit], -np.inf))
@@ -41,7 +42,7 @@ def with_limits_left(terms: ListTerms, usage: np.ndarray) -> ListTerms:
     left[BUDGET] -= usage[BUDGET] * _reserve_per_unit_spent(policy)
     if left[BUDGET] <= 0 or left[TARGETS] < 1 or (left[CAPS] < 0).any():
         raise InputError(_no_room(terms, usage, left))
-    return replace(terms, policy=replace(policy, limits=left))
+    return replace(terms, policy=replace(policy, limits=left), tests=partial(terms.tests, limits=left))
 
 
 def _reserve_per_unit_spent(policy: Policy) -> float:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from liftline.models.core.parts import Parts
 from liftline.models.targeting.list_design import MOST_TESTED, Tests
+from liftline.models.targeting.options import BUDGET, CAPS, TARGETS
 from liftline.pipelines.config.policy import Cost
 from liftline.pipelines.store.message_test import MessageTest, people_short
 from liftline.pipelines.store.record import Rule, RunRecord
@@ -53,9 +54,14 @@ def needs_of_tests(record: RunRecord, budget: float | None = None) -> Needs:
     return Needs(sum(contacts.values()), math.ceil(people / _share_of_audience(record)), spend)
 
 
-def tests_of(record: RunRecord, eligible: int) -> Tests:
-    """By the messages of `as_listed(record)`."""
-    contacts, messages = _contacts(record, eligible), as_listed(record).messages
+def tests_of(record: RunRecord, eligible: int, limits: np.ndarray | None = None) -> Tests:
+    """By the messages of `as_listed(record)`. `limits` are a `Policy`'s, where less is left than the record has."""
+    messages = as_listed(record).messages
+    if limits is not None:
+        caps = dict(zip(messages, limits[CAPS], strict=True))
+        left = {"budget": limits[BUDGET], "max_targets": limits[TARGETS], "max_per_arm": caps}
+        record = record.changed(policy=record.policy.model_copy(update=left))
+    contacts = _contacts(record, eligible)
     return Tests(
         rows=np.array([contacts.get(name, 0) for name in messages], float),
         unplanned=np.array([not _may_be_planned(record, name) for name in messages]),

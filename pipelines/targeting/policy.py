@@ -55,8 +55,8 @@ class ListTerms:
     arms: list[str]
     """Those that were scored, then any new messages that the model has no estimate of."""
     scored_arms: int
-    tests: Callable[[int], Tests]
-    """Given the number of eligible people."""
+    tests: Callable[..., Tests]
+    """`tests_of` the record, given the number of eligible people."""
     rule: str | None
     arm_for_everyone: int | None
     always_arm: str | None

@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.closed_loop import World
 from benchmarks.marketplace import write_marketplace
+from benchmarks.new_offer import OFFER, OfferWorld
 from benchmarks.processes import LIFTLINE, measure
 from benchmarks.spark_cluster import spark_cluster
 from liftline.pipelines.config.campaign import read_yaml
@@ -241,6 +242,18 @@ class TestInOneSession:
         sources["events"]["query"] = "drop table shaped_events"
         with pytest.raises(InputError, match="must be one SELECT"):
             run_to("ingest", changed(twin, sources=sources))
+
+    @pytest.mark.long
+    def test_a_new_offer_is_tested_and_counted_as_on_duckdb(self, cluster, tmp_path):
+        world = OfferWorld(tmp_path / "logs", size=6000, strength=2, policy={"max_per_arm": {OFFER: 200}})
+        world.name_the_offer()
+        world.run(1)
+        world.log((listed := world.published(1))[["id", "arm"]], 1)
+        world.live(1, listed["id"])
+        twin = twin_on_spark(world.folder / "campaign.yml", cluster.settings(rows_per_part=5000))
+        one = world.run(2).record
+        test, other = one.new_messages[OFFER], run_campaign(twin, str(one.as_of.date())).record.new_messages[OFFER]
+        assert (other.measured, other.contacts, other.settled_by) == (200, 100, test.settled_by)
 
     def test_many_parts_are_added_up_in_their_order(self, cluster, tmp_path):
         run = start_run(table_campaign(tmp_path, **cluster.settings()))

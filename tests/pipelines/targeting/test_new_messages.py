@@ -22,6 +22,7 @@ from liftline.pipelines.report.new_messages import new_message_lines
 from liftline.pipelines.store.ledger import Entry
 from liftline.pipelines.store.message_test import MessageTest
 from liftline.pipelines.store.record import RunRecord, Wave
+from liftline.pipelines.targeting.always import with_limits_left
 from liftline.pipelines.targeting.assignments import draw_assignments
 from liftline.pipelines.targeting.new_messages import Needs, needs_of_tests, rule_of_list, with_this_list
 from liftline.pipelines.targeting.policy import list_terms
@@ -90,6 +91,11 @@ def test_a_test_takes_what_it_needs_within_the_limits_from_every_stratum(draw, p
         shares = stratum["arm"].value_counts(normalize=True)
         assert stratum["probability"].tolist() == pytest.approx(shares[stratum["arm"]].tolist())
         assert shares["none"] >= shares["new"] == pytest.approx(tested / 2160, abs=0.003)
+
+
+def test_a_test_takes_its_third_of_what_those_always_listed_leave():
+    terms = list_terms(record_with({"budget": 900}), clustered=False)
+    assert with_limits_left(terms, np.array([600, 600, 600, 0])).tests(2160).rows.tolist() == [0, 50]
 
 
 def test_a_test_leaves_the_segments_as_they_were(draw):
@@ -167,7 +173,7 @@ def test_an_unknown_rate_of_redemption_is_budgeted_at_twice_the_highest():
     record = record_with({"costs": {"old": 1, "new": {"contact": 0.5, "redemption": 10}}}, MessageTest())
     test = plan_tests(record, pilot(40_000), 0, {})["new"]
     assert test.cost_per_contact == pytest.approx(0.5 + 10 * 2 * 0.2, abs=0.15)
-    assert test.effect_sought == pytest.approx((0.5 + 10 * 0.1) / 20 / 4, abs=0.001)
+    assert test.effect_sought == pytest.approx((0.5 + 10 * 0.1) / 20 / 5, abs=0.001)
 
 
 JUDGED = {"arms": ["none", "old", "new"]}
