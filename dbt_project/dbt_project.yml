@@ -52,5 +52,6 @@ models:
       int_recent: {+tags: recent}
       int_unsent_effects: {+tags: unsent_effects}
       int_voting: {+tags: voting}
+      int_wave_starts: {+tags: wave_starts}
     marts:
       features: {+materialized: view}

@@ -21,6 +21,7 @@ def optional_parts(
         "unsent_effects": has_lists and campaign.policy.frequency_cap and campaign.outcome.events,
         "late_sends": sources.exposures and campaign.experiment.late_days,
         "always": has_always,
+        "wave_starts": sources.exposures and campaign.experiment.randomised,
         "control_times": has_untimed_controls,
         "holdout_twins": sources.holdout and not sources.holdout.wave,
         "holdout_waves": sources.holdout and sources.holdout.wave,
@@ -61,6 +62,8 @@ def count_exposures(con: Connection, parts: dict[str, bool]) -> Counts:
         counts["repeated_exposures"] = repeats
     if parts["late_sends"]:
         (counts["late_sends"],) = first_row(con, "select count(*) from stg_late_sends where is_new")
+    if parts["wave_starts"]:
+        (counts["waves_with_one_start"],) = first_row(con, "select count(distinct wave_number) from int_wave_starts")
     if parts["holdout_twins"]:
         (counts["held_out_but_sent"],) = first_row(con, "select count(*) from stg_held_out where was_sent")
     return counts

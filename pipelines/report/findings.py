@@ -28,6 +28,7 @@ SET_ASIDE = {
     "events_with_no_id": "events have no id",
     "held_out_but_sent": "held-out people were sent something, and count as held out",
     "late_sends": "rows came up to experiment.late_days after their wave, and count with it",
+    "waves_with_one_start": "of your waves had arms logged at different times, so all windows open at the first send",
     "people_in_two_arms": "people are in two arms of a wave, and count in the one that they got first",
     "capped_outcomes": "outcomes were cut down to outcome.cap",
     "repeated_exposures": "rows repeat an earlier send and were ignored",

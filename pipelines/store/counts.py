@@ -18,6 +18,7 @@ class Counts(TypedDict, total=False):
     forgotten: int
     held_out_but_sent: int
     late_sends: int
+    waves_with_one_start: int
     repeated_exposures: int
     rows_with_a_blank_arm: int
     # validate

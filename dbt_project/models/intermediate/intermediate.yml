@@ -3,10 +3,12 @@ models:
     description: The waves, numbered in order of time, or in a table by name.
   - name: int_assignments
     description: Each person's first draw in each wave, which is the one that counts.
-  - name: int_queued_sends
-    description: One row per wave and day whose arms were logged at different times, and so share one time for features.
   - name: int_standing_waves
     description: Whether each wave is a standing holdout, in which returning people stayed in or out of control.
+  - name: int_wave_starts
+    description: >
+      Controls are often logged at once, while sends leave a queue over minutes or days. Windows and features taken at
+      those times would differ by arm, so everybody in such a wave counts from its first send.
   - name: int_exposures
     description: The assignments, each with its outcome window and the wave in which its arm was drawn.
   - name: int_outcome_parts
@@ -111,15 +113,15 @@ unit_tests:
     given:
       - input: source('raw', 'settings')
         rows: [{label_cutoff: "2026-03-15 00:00:00", delay_days: 0.5, window_days: 6.5}]
+      - input: ref('int_wave_starts')
+        rows: [{wave_number: 1, first_logged: "2026-02-28", last_logged: "2026-03-03", starts_at: "2026-03-01"}]
       - input: ref('int_standing_waves')
         rows: [{wave_number: 1, is_standing: false}, {wave_number: 2, is_standing: true}]
-      - input: ref('int_queued_sends')
-        rows: [{queued_wave: 2, began_at: "2026-03-08 00:00:00", ended_at: "2026-03-08 00:00:01"}]
       - input: ref('int_assignments')
         format: csv
         rows: |
           exposure_id,person_key,wave_number,exposed_at
-          11,1,1,2026-03-01 00:00:00
+          11,1,1,2026-03-02 05:00:00
           12,1,2,2026-03-08 00:00:00
           22,2,2,2026-03-08 00:00:01
     expect:
@@ -128,32 +130,38 @@ unit_tests:
         exposure_id,drawn_in_wave,features_at,window_start,window_end,is_open
         11,1,2026-03-01 00:00:00,2026-03-01 12:00:00,2026-03-08 00:00:00,false
         12,1,2026-03-01 00:00:00,2026-03-08 12:00:00,2026-03-15 00:00:00,false
-        22,2,2026-03-08 00:00:00,2026-03-08 12:00:01,2026-03-15 00:00:01,true
+        22,2,2026-03-08 00:00:01,2026-03-08 12:00:01,2026-03-15 00:00:01,true
 
-  - name: sends_that_trail_their_controls_were_queued
-    model: int_queued_sends
+  - name: arms_that_were_logged_apart_share_the_start_of_their_wave_or_day
+    model: int_wave_starts
     given:
+      - {input: "source('raw', 'settings')", rows: [{min_share_sent: 0.05, late_days: 3}]}
+      - {input: "ref('int_waves')", rows: [{wave: late, wave_number: 4}]}
+      - {input: "ref('stg_late_sends')", rows: [{main_wave: late, is_new: true, lacks_an_arm: true}]}
+      # In wave 1 the controls were logged the day before, and there was a proof. In 2 and 4 both arms arrive alike.
+      # Wave 3 was sent over a week, and its first day had a queue.
       - input: ref('int_assignments')
-        format: csv
+        format: sql
         rows: |
-          wave_number,arm,exposed_at
-          1,control,2026-03-01 09:00:00
-          1,mail,2026-03-01 09:10:00
-          1,control,2026-03-01 09:00:00
-          1,mail,2026-03-01 09:11:00
-          1,control,2026-03-01 09:00:00
-          1,mail,2026-03-01 09:12:00
-          1,control,2026-03-01 09:00:00
-          1,mail,2026-03-01 09:13:00
-          1,control,2026-03-01 09:00:00
-          1,mail,2026-03-01 09:14:00
-          1,control,2026-03-01 09:00:00
-          1,mail,2026-03-01 09:15:00
-          2,control,2026-03-08 09:00:00
-          2,mail,2026-03-08 10:00:00
-          2,control,2026-03-08 11:00:00
+          select wave_number, arm, arm = 'mail' as is_contact, cast(logged_at as timestamp) as exposed_at, null as list_number
+          from (values
+              (1, 'held', '2026-03-01 18:00:00', 40), (1, 'mail', '2026-02-27 12:00:00', 1),
+              (1, 'mail', '2026-03-02 09:00:00', 20), (1, 'mail', '2026-03-02 09:20:00', 20),
+              (2, 'held', '2026-03-02 09:00:00', 20), (2, 'held', '2026-03-02 20:00:00', 22),
+              (2, 'mail', '2026-03-02 09:00:00', 22), (2, 'mail', '2026-03-02 20:00:00', 20),
+              (3, 'held', '2026-03-02 09:00:00', 40),
+              (3, 'mail', '2026-03-02 09:10:00', 10), (3, 'mail', '2026-03-08 09:00:00', 30),
+              (4, 'held', '2026-03-02 09:00:00', 9), (4, 'held', '2026-03-03 09:00:00', 1),
+              (4, 'mail', '2026-03-02 09:00:00', 9), (4, 'mail', '2026-03-03 09:00:00', 1)
+          ) as times(wave_number, arm, logged_at, size)
+          inner join range(40) as numbers(number) on number < size
     expect:
-      rows: [{queued_wave: 1, began_at: "2026-03-01 09:00:00"}]
+      format: csv
+      rows: |
+        wave_number,last_logged,starts_at
+        1,2026-03-02 09:20:00,2026-03-02 09:00:00
+        3,2026-03-02 09:10:00,2026-03-02 09:10:00
+        4,2026-03-03 09:00:00,2026-03-02 09:00:00
 
   - name: the_first_exposure_in_a_wave_counts
     model: int_assignments

@@ -1,12 +1,11 @@
 -- One row per logged row before as-of, and per person whom a sent list drew.
 {% set has_lists, has_late = uses('lists'), uses('late_sends') %}
-{% set exposed_at = 'coalesce(main_time, exposed_at)' if has_late else 'exposed_at' %}
 with marked as (
     select
         source_row, logged.person_key, person_id, record_id,
         {{ 'coalesce(main_wave, wave)' if has_late else 'wave' }} as wave,
         arm, probability, outcome,
-        {{ 'coalesce(sent_at, ' ~ exposed_at ~ ')' if has_lists else exposed_at }} as exposed_at,
+        {{ 'coalesce(sent_at, exposed_at)' if has_lists else 'exposed_at' }} as exposed_at,
         {%- set list_wave = 'list_wave' if has_lists else 'cast(null as string)' %}
         {%- if uses('always') %}
         -- Whatever else somebody of sources.always was sent, it was no draw.

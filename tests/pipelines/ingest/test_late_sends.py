@@ -29,10 +29,14 @@ def campaign(folder, sends, orders, source=None, sources=None, **sections):
 
 @pytest.mark.parametrize("form", ["days", "named", "holdout"])
 def test_late_sends_stay_in_their_wave_and_share_its_window(tmp_path, form):
-    """The mail does nothing. The keen order on the first day, and everybody in a sale just after the window."""
+    """The mail does nothing. The keen order at once, and everybody in a sale just after the window."""
     is_late = IS_KEEN & (PEOPLE["arm"] == "mail")
     sends = PEOPLE.assign(at=START + is_late * np.where(PEOPLE["id"] % 3, 1, 2) * DAY)
-    orders = pd.concat([PEOPLE[IS_KEEN].assign(at=START + DAY / 2), PEOPLE.assign(at=START + 7.5 * DAY)])
+    # Sends also leave a queue over 20 minutes, where controls are logged at once.
+    sends["at"] += pd.to_timedelta((sends["arm"] == "mail") * (sends["id"] // 2 % 1200), unit="s")
+    orders = pd.concat(
+        [PEOPLE[IS_KEEN].assign(at=START + pd.Timedelta(minutes=5)), PEOPLE.assign(at=START + 7.5 * DAY)]
+    )
     sources = {}
     if form == "holdout":
         sends.query("arm == 'held'").to_csv(tmp_path / "held.csv", index=False)

@@ -11,10 +11,9 @@ models:
   - name: stg_late_sends
     description: >
       A trailing day joins its main day's wave unless it is another experiment: one with another arm, another split, or
-      the same people drawn afresh. If every arm is late alike, rows keep their times. If an arm was logged on time, each
-      late person takes the time of a random row of the main day, so that all arms have the same windows.
+      the same people drawn afresh.
     columns:
-      - {name: main_time, description: "The time that the row counts at, if not its own."}
+      - {name: lacks_an_arm, description: "Whether some arm was not late. The wave then gets one start, in int_wave_starts."}
       - {name: is_new, description: "False for a further row of somebody who was logged on the main day."}
 
 unit_tests:
@@ -74,29 +73,29 @@ unit_tests:
       - input: ref('stg_own_rows')
         format: csv
         rows: |
-          source_row,logged_wave,person_key,person_id,arm_key,sent_on,exposed_at
-          1,controls on time,1,a,held,2026-03-02,2026-03-02 09:00:00
-          2,controls on time,2,b,mail,2026-03-02,2026-03-02 09:00:00
-          3,controls on time,3,c,mail,2026-03-03,2026-03-03 11:00:00
-          4,controls on time,2,b,mail,2026-03-03,2026-03-03 11:00:00
-          5,both late,1,a,held,2026-03-02,2026-03-02 09:00:00
-          6,both late,2,b,mail,2026-03-02,2026-03-02 09:00:00
-          7,both late,3,c,mail,2026-03-03,2026-03-03 11:00:00
-          8,both late,4,d,held,2026-03-03,2026-03-03 11:00:00
-          9,no controls logged,1,a,mail,2026-03-02,2026-03-02 09:00:00
-          10,no controls logged,2,b,mail,2026-03-03,2026-03-03 11:00:00
-          11,other arm,1,a,held,2026-03-02,2026-03-02 09:00:00
-          12,other arm,2,b,mail,2026-03-02,2026-03-02 09:00:00
-          13,other arm,3,c,call,2026-03-03,2026-03-03 11:00:00
-          14,drawn afresh,1,a,held,2026-03-02,2026-03-02 09:00:00
-          15,drawn afresh,2,b,mail,2026-03-02,2026-03-02 09:00:00
-          16,drawn afresh,1,a,mail,2026-03-03,2026-03-03 11:00:00
+          source_row,logged_wave,person_key,arm_key,sent_on
+          1,controls on time,1,held,2026-03-02
+          2,controls on time,2,mail,2026-03-02
+          3,controls on time,3,mail,2026-03-03
+          4,controls on time,2,mail,2026-03-03
+          5,both late,1,held,2026-03-02
+          6,both late,2,mail,2026-03-02
+          7,both late,3,mail,2026-03-03
+          8,both late,4,held,2026-03-03
+          9,no controls logged,1,mail,2026-03-02
+          10,no controls logged,2,mail,2026-03-03
+          11,other arm,1,held,2026-03-02
+          12,other arm,2,mail,2026-03-02
+          13,other arm,3,call,2026-03-03
+          14,drawn afresh,1,held,2026-03-02
+          15,drawn afresh,2,mail,2026-03-02
+          16,drawn afresh,1,mail,2026-03-03
     expect:
       format: csv
       rows: |
-        source_row,main_wave,main_time,is_new
-        3,controls on time,2026-03-02 09:00:00,true
-        4,controls on time,,false
-        7,both late,,true
-        8,both late,,true
-        10,no controls logged,2026-03-02 09:00:00,true
+        source_row,main_wave,is_new,lacks_an_arm
+        3,controls on time,true,true
+        4,controls on time,false,true
+        7,both late,true,false
+        8,both late,true,false
+        10,no controls logged,true,true

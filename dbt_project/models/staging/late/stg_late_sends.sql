@@ -1,6 +1,6 @@
 -- One row per logged row that belongs to the wave of an earlier day.
 with main_rows as (
-    select own.logged_wave, main_day, person_key, arm_key, exposed_at
+    select own.logged_wave, main_day, person_key, arm_key
     from {{ ref('stg_own_rows') }} as own
     inner join (select distinct logged_wave, main_day from {{ ref('stg_trailing_days') }}) as main_days
         on own.logged_wave = main_days.logged_wave and sent_on = main_day
@@ -24,7 +24,7 @@ main_people as (
 
 trailing_rows as (
     select
-        source_row, person_id, exposed_at, logged_wave, sent_on, main_day, main_at, main_size, arm_key,
+        source_row, logged_wave, sent_on, main_day, main_at, main_size, arm_key,
         main_arm is null as is_new,
         coalesce(main_arm <> arm_key, false) as changed_arm
     from {{ ref('stg_own_rows') }}
@@ -60,29 +60,14 @@ verdicts as (
     inner join main_arms using (logged_wave, main_day)
     left join newcomers_by_arm using (logged_wave, sent_on, arm_key)
     group by logged_wave, sent_on
-),
-
-late as (
-    select trailing_rows.*, is_new and lacks_an_arm as takes_main_time
-    from trailing_rows
-    inner join verdicts using (logged_wave, sent_on)
-    where lacks_an_arm or has_same_split
-),
-
-{% set batch = "concat(cast(main_day as string), logged_wave) as wave" %}
-untimed as (select source_row, person_id, {{ batch }} from late where takes_main_time),
-
-on_time as (select exposed_at, {{ batch }} from main_rows),
-
-borrowed as (
-    {{ with_borrowed_times('untimed', 'on_time', 'exposed_at') }}
 )
 
 select
     source_row,
     coalesce(nullif(logged_wave, ''), cast({{ period_of('main_at') }} as string)) as main_wave,
-    borrowed.exposed_at as main_time,
-    is_new
-from late
-left join borrowed using (source_row)
+    is_new,
+    lacks_an_arm
+from trailing_rows
+inner join verdicts using (logged_wave, sent_on)
 cross join {{ source('raw', 'settings') }}
+where lacks_an_arm or has_same_split

@@ -2,7 +2,6 @@
 select
     source_row,
     person_key,
-    person_id,
     exposed_at,
     coalesce(wave, '') as logged_wave,
     {{ local_date('exposed_at') }} as sent_on,
