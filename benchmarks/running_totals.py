@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from liftline.models.diagnostics.running_totals import Column, EventCounts, find_leaks
+from liftline.models.diagnostics.running_totals import Column, EventCounts, changed_with, find_leaks
 
 WEEKS_LOGGED = 12
 # Each is a customers file, beside the sound columns. No name gives a column away, except in the last.
@@ -93,6 +93,8 @@ def trial(customers: Customers, has_events: bool) -> dict[str, bool]:
         leaks = customers.find({name: customers.exported[name] for name in names}, has_events)
         found[f"found: {file}"] = leaks >= set(names)
         sound_left_out |= bool(leaks & set(customers.sound))
+    has_moved = customers.exported["level"].values != customers.at_the_send["level"].values
+    found["found: tier, once it has a record"] = has_events and changed_with(has_moved, customers.log)
     frozen = {name: customers.at_the_send[name] for name in LEAKING["all of them"]}
     named = {name: customers.at_the_send[name] for name in ("Total Spent", "Tier")}
     return found | {

@@ -7,6 +7,7 @@ broken randomisation looks like. These signs are of a column that was *computed 
   order as often as others in the period before it.
 - It adds them up. Among people with the same total, more orders before the send mean fewer after it. With a mere
   predictor held fixed, they still mean more.
+- It is all but a function of them, and not of the events before the send.
 - It is named like a total, follows the log closely, and an event just after the send moves it as one just before does.
 - Its ratio to another column or its difference from one shows such a sign, or it is derived from a column that does.
 """
@@ -29,7 +30,7 @@ MAX_SHARE_OF_EXPECTED = 0.15
 MIN_CORRELATION_WITH_LOG, MIN_WEIGHT_AFTER = 0.3, 0.7
 MIN_EXPLAINED = 0.7
 MOST_PAIRS, ROWS_TO_CHOOSE_PAIRS = 20, 500
-MOST_EARLIER_EVENTS = 30
+MOST_EARLIER_EVENTS, NEAREST_OUTCOMES = 30, 30
 TOTAL_WORDS = re.compile(
     r"total|lifetime|ltv|clv|tier|points|rfm|spen[dt]|count(?![ry])|orders|purchases|to.?date|ytd", re.I
 )
@@ -106,15 +107,27 @@ def _starts_with_the_outcome(column: Column, outcome: np.ndarray) -> bool:
     # A flag may be a condition for the outcome, such as having an account.
     if column.is_category or len(sizes) < 3 or hits[0]:
         return False
-    nearest = slice(1, max(2, int(np.searchsorted(hits.cumsum(), 10)) + 1))
+    nearest = slice(1, max(2, int(np.searchsorted(hits.cumsum(), NEAREST_OUTCOMES)) + 1))
     # Were the rate the same in both groups, all the nearest outcomes would fall in the second with this chance.
     share = sizes[nearest].sum() / (sizes[0] + sizes[nearest].sum())
     return bool(hits[1] and share ** hits[nearest].sum() < MAX_P)
 
 
 def is_computed_from(column: Column, log: EventCounts) -> bool:
-    """Whether it rules out the events after the send, or adds them up."""
-    return any(itertools.starmap(_rules_out, _orders(column, log))) or _adds_up(column, log)
+    """Whether it rules out the events after the send, adds them up, or repeats them."""
+    return any(itertools.starmap(_rules_out, _orders(column, log))) or _adds_up(column, log) or _repeats(column, log)
+
+
+def changed_with(has_changed: np.ndarray, log: EventCounts) -> bool:
+    """Whether a column differs from its record more often for those who have had events since."""
+    return _association(has_changed.astype(float), np.log1p(log.after), log.past) > MIN_Z
+
+
+def _repeats(column: Column, log: EventCounts) -> bool:
+    earlier = (log.before, log.just_before)
+    return _is_derived(column, Column(log.after)) and not any(
+        _is_derived(column, Column(counts), MIN_EXPLAINED / 2) for counts in earlier
+    )
 
 
 def _orders(column: Column, log: EventCounts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -224,13 +237,13 @@ def _near_copies(numbers: Mapping[str, np.ndarray]) -> list[tuple[str, str]]:
     return [(names[first], names[second]) for first, second in pairs[:MOST_PAIRS]]
 
 
-def _is_derived(column: Column, source: Column) -> bool:
+def _is_derived(column: Column, source: Column, share: float = MIN_EXPLAINED) -> bool:
     """Whether `source` all but gives the column away, as a total does a tier."""
     levels = (column.bins == level for level in np.unique(column.bins))
     for values in levels if column.is_category else [column.ranks]:
         unexplained = np.var(values - _group_means(values, source.bins))
         # Each of the source's bins would explain one person's share by chance.
-        if unexplained * len(values) < (1 - MIN_EXPLAINED) * np.var(values) * (len(values) - source.bins.max()):
+        if unexplained * len(values) < (1 - share) * np.var(values) * (len(values) - source.bins.max()):
             return True
     return False
 

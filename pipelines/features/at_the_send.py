@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.models.diagnostics.leaks import MAX_OUTCOME_EXPLAINED, outcome_explained
-from liftline.models.diagnostics.running_totals import Column, EventCounts, find_leaks, is_computed_from
+from liftline.models.diagnostics.running_totals import Column, EventCounts, changed_with, find_leaks, is_computed_from
 from liftline.pipelines.config.campaign import Features
 from liftline.pipelines.core.catalog import is_named
 from liftline.pipelines.core.database import Connection, fetch_frame, first_row
@@ -38,6 +38,8 @@ class Leaks:
     partly: dict[str, datetime] = field(default_factory=dict)
     """Those that are blank only where they were not recorded, with the start of their record."""
     notes: list[str] = field(default_factory=list)
+    recorded: list[str] = field(default_factory=list)
+    """The columns that every snapshot has from a record."""
 
     def masked(self, name: str, value: str, snapshots: str) -> str:
         """SQL for `value`, which comes from the column `name`, in a table with the columns of int_snapshots."""
@@ -74,7 +76,17 @@ def find_leaking_columns(con: Connection, features: Features, recorded_since: di
         unrecorded |= _search(rows, [column for column in columns if column not in recorded], logs)
         # A history may have been overwritten, or a file exported later than its logs suggest.
         misdated |= {each for each in recorded if logs and is_computed_from(_values(rows, each), logs[1])}
-    return _decide(con, [column for column in columns if column in unrecorded | misdated], misdated)
+        unrecorded |= {each for each in recorded if any(changed_with(_has_changed(rows, each), log) for log in logs)}
+    shares = {start: _share_recorded(con, start) for start in starts}
+    complete = [name for name, start in recorded_since.items() if shares[start] == 1]
+    leaking = [each for each in columns if each in misdated or (each in unrecorded and each.name not in complete)]
+    partly = {
+        each.name: start
+        for each in leaking
+        if (start := each.recorded_since) and shares[start] >= MIN_SHARE_RECORDED and each not in misdated
+    }
+    left_out = [each.name for each in leaking if each.name not in partly]
+    return Leaks(left_out, partly, _notes(left_out, list(partly)), complete)
 
 
 def _search(rows: pd.DataFrame, columns: list[PeopleColumn], logs: list[EventCounts]) -> set[PeopleColumn]:
@@ -89,15 +101,7 @@ def _search(rows: pd.DataFrame, columns: list[PeopleColumn], logs: list[EventCou
     return {each for each in columns if each.name in names}
 
 
-def _decide(con: Connection, leaking: list[PeopleColumn], misdated: set[PeopleColumn]) -> Leaks:
-    starts = {each.recorded_since for each in leaking if each.recorded_since}
-    is_enough = {start: _share_recorded(con, start) >= MIN_SHARE_RECORDED for start in starts}
-    partly = {
-        each.name: start
-        for each in leaking
-        if (start := each.recorded_since) and is_enough[start] and each not in misdated
-    }
-    left_out = [each.name for each in leaking if each.name not in partly]
+def _notes(left_out: list[str], partly: list[str]) -> list[str]:
     notes = []
     if left_out:
         notes.append(
@@ -107,14 +111,16 @@ def _decide(con: Connection, leaking: list[PeopleColumn], misdated: set[PeopleCo
     if partly:
         notes.append(
             "Used only where a record from before the send exists, because today's values carry what happened after "
-            f"it: {listing(list(partly), len(partly))}."
+            f"it: {listing(partly, len(partly))}."
         )
-    return Leaks(left_out, partly, notes)
+    return notes
 
 
 def _share_recorded(con: Connection, start: datetime) -> float:
     recorded = f"count(*) filter (recorded_at >= {timestamp(start)})"
-    return float(first_row(con, f"select {recorded} / count(*) from int_snapshots where not is_audience")[0])
+    return float(
+        first_row(con, f"select {recorded} / greatest(count(*), 1) from int_snapshots where not is_audience")[0]
+    )
 
 
 def _event_kinds(con: Connection) -> list[_EventKind]:
@@ -141,36 +147,38 @@ def _sample(
     con.execute(f"""
         create temp table sampled as
         select * from (
-            select snapshots.person_key, snapshot_id, snapshots.record_id, snapshots.features_at, window_end, cutoff,
-                outcome, {era} as era
+            select snapshots.person_key, snapshot_id, snapshots.record_id, exposures.record_id as todays_record_id,
+                snapshots.features_at, window_end, cutoff, outcome, {era} as era
             from int_snapshots as snapshots
             join int_exposures as exposures on exposures.exposure_id = snapshot_id
             join experiment on experiment.exposure_id = snapshot_id
             cross join raw.settings
             where outcome is not null and not is_unknown_person and snapshots.person_key % {step} = 0
         ) qualify snapshot_id = min(snapshot_id) over (partition by person_key, era)""")
-    names = "".join(f", attribute_{each.id}" for each in columns)
-    counts, join_counts = (", counts.* exclude (snapshot_id)", _join_event_counts(kinds)) if kinds else ("", "")
-    query = f"""
-        select sampled.snapshot_id, era, outcome {names} {counts}
-        from sampled left join raw.records using (person_key, record_id) {_join_levels(columns)} {join_counts}"""
-    return fetch_frame(con, query).sort_values("snapshot_id")
+    queries = ["select snapshot_id, era, outcome from sampled", _values_query(columns, "record_id", "at_send")]
+    if recorded := [each for each in columns if each.recorded_since]:
+        queries.append(_values_query(recorded, "todays_record_id", "today"))
+    if kinds:
+        queries.append(_event_counts_query(kinds))
+    first, *others = (fetch_frame(con, query).set_index("snapshot_id") for query in queries)
+    return first.sort_index().join(others)
 
 
-def _join_levels(columns: list[PeopleColumn]) -> str:
-    levels = "".join(
-        f", max(item_id) filter (attribute_id = {each.id}) as attribute_{each.id}"
+def _values_query(columns: list[PeopleColumn], record_id: str, prefix: str) -> str:
+    """A category's value is the number of its one-hot column."""
+    values = (
+        f"max(item_id) filter (attribute_id = {each.id})" if each.is_category else f"max(attribute_{each.id})"
         for each in columns
-        if each.is_category
     )
-    if not levels:
-        return ""
-    return f"""left join (
-        select snapshot_id {levels} from sampled join int_one_hots using (person_key, record_id) group by snapshot_id
-    ) as levels on levels.snapshot_id = sampled.snapshot_id"""
+    named = (f"{value} as {prefix}_{each.id}" for value, each in zip(values, columns, strict=True))
+    return f"""
+        select snapshot_id, {", ".join(named)}
+        from (select snapshot_id, person_key, {record_id} as record_id from sampled) as described
+        left join raw.records using (person_key, record_id) left join int_one_hots using (person_key, record_id)
+        group by snapshot_id"""
 
 
-def _join_event_counts(kinds: list[_EventKind]) -> str:
+def _event_counts_query(kinds: list[_EventKind]) -> str:
     sums = []
     for number, kind in enumerate(kinds):
         is_kind = f"type_id in ({', '.join(map(str, kind.type_ids))})"
@@ -181,9 +189,7 @@ def _join_event_counts(kinds: list[_EventKind]) -> str:
             (sum(event_value) filter ({before}))::double as value_before_{number},
             count(*) filter ({before} and {is_recent}) as just_before_{number},
             count(*) filter ({is_kind} and event_at >= features_at and event_at < {kind.until}) as after_{number}""")
-    return f"""left join (
-        select snapshot_id, {", ".join(sums)} from sampled join stg_events using (person_key) group by snapshot_id
-    ) as counts on counts.snapshot_id = sampled.snapshot_id"""
+    return f"select snapshot_id, {', '.join(sums)} from sampled join stg_events using (person_key) group by snapshot_id"
 
 
 def _event_counts(rows: pd.DataFrame, number: int) -> EventCounts:
@@ -191,8 +197,13 @@ def _event_counts(rows: pd.DataFrame, number: int) -> EventCounts:
     return EventCounts(*(rows[f"{name}_{number}"].fillna(0).to_numpy(float) for name in names))
 
 
+def _has_changed(rows: pd.DataFrame, column: PeopleColumn) -> np.ndarray:
+    then, today = rows[f"at_send_{column.id}"], rows[f"today_{column.id}"]
+    return np.asarray((then != today) & (then.notna() | today.notna()))
+
+
 def _values(rows: pd.DataFrame, column: PeopleColumn) -> Column:
-    values = rows[f"attribute_{column.id}"].astype(float)
+    values = rows[f"at_send_{column.id}"].astype(float)
     if column.is_category:
         values = values.rank(method="dense") - 1
     return Column(np.asarray(values), column.is_category)

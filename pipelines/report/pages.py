@@ -44,7 +44,7 @@ def write_report(record: RunRecord, source: Path, folder: Path) -> None:
         gaps=_largest(details("balance") or {}),
         weights=_largest_weights(record.arms[1:], features, details("weights")) if evaluation else {},
         features=features,
-        undated=sorted({feature.origin for feature in features if feature.is_undated}),
+        undated=sorted({feature.origin for feature in features if feature.is_undated} - _recorded(details("leaks"))),
     )
     write_text(folder / "report.html", page)
 
@@ -116,3 +116,8 @@ def _largest_weights(
 
 def _largest(values: dict[str, float]) -> list[tuple[str, float]]:
     return sorted(values.items(), key=lambda item: -abs(item[1]))[:FEATURES_SHOWN]
+
+
+def _recorded(leaks: dict[str, list[str]] | None) -> set[str]:
+    """The people's columns that are used only as they were before each send."""
+    return {*leaks["recorded"], *leaks["partly"]} if leaks else set()

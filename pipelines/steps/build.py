@@ -90,7 +90,9 @@ def _find_leaks(con: Connection, run: Run) -> Leaks:
         name: datetime.fromisoformat(time) for name, time in run.folder.details("people")["recorded_since"].items()
     }
     leaks = find_leaking_columns(con, run.campaign.features, since)
-    run.folder.write_details("leaks", {"left_out": leaks.left_out, "partly": list(leaks.partly)})
+    run.folder.write_details(
+        "leaks", {"left_out": leaks.left_out, "partly": list(leaks.partly), "recorded": leaks.recorded}
+    )
     return leaks
 
 

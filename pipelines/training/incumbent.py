@@ -58,6 +58,9 @@ def find_incumbent(
     # A feature that is gone may have been excluded as a leak, and must not live on in the incumbent.
     if list(model.arms_) != list(data.trial.arms) or _inputs(catalog) - _inputs(read_catalog(folder)):
         return None
+    # Nor can it read a column whose unit or coding has changed.
+    if _inputs(catalog) & set(folder.details("people")["recoded"]):
+        return None
     learner = next(name for name, kind in LEARNERS.items() if kind is type(model))
     predicted = map_features(folder, model.predict_outcomes, data.rows["training_row"][unseen], catalog)
     orders = _expected_orders(folder, stored, measures, data, unseen, catalog)

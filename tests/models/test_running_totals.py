@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.running_totals import LEAKING, SHOPS, simulate
-from liftline.models.diagnostics.running_totals import Column, EventCounts, find_leaks
+from liftline.models.diagnostics.running_totals import Column, EventCounts, changed_with, find_leaks
 from tests.campaigns import PUBLIC_DATA, needs_public_data
 
 
@@ -30,6 +30,20 @@ def test_a_leak_that_shows_only_in_the_ratio_or_the_difference_of_two_columns(cu
         columns = dict(zip("ab", map(Column, pair), strict=True))
         assert not customers.find({"a": columns["a"]})
         assert customers.find(columns) == {"a", "b"}
+
+
+def test_a_tier_that_moved_with_the_orders_since_its_record_leaks(customers):
+    has_moved = customers.exported["level"].values != customers.at_the_send["level"].values
+    assert changed_with(has_moved, customers.log)
+    assert not changed_with(np.random.default_rng(0).permutation(has_moved), customers.log)
+
+
+def test_a_count_is_found_where_the_log_begins_at_the_send():
+    random = np.random.default_rng(0)
+    rate = random.gamma(4, 3, 3000)
+    after, none = random.poisson(rate).astype(float), np.zeros(3000)
+    columns = {"visits": Column(after + random.poisson(2, 3000)), "keenness": Column(rate * random.gamma(9, 1, 3000))}
+    assert find_leaks(columns, after, [EventCounts(none, none, none, after)]) == ["visits"]
 
 
 def test_people_who_never_buy_are_no_leak(customers):
