@@ -13,6 +13,8 @@ from liftline.models.targeting.allocation import best_arm, price_limits, surplus
 from liftline.models.targeting.options import BUDGET, NO_CONTACT, Options, pick
 
 MOST_FOR_TESTS = 1 / 3
+# Of what all plan to spend. A campaign that sent nothing would learn nothing, and so stay outbid for good.
+LEAST_PLANNED = 0.02
 
 
 @dataclass(frozen=True)
@@ -64,5 +66,5 @@ def winning_messages(bidders: Sequence[Bidder], prices: Sequence[np.ndarray]) ->
 def budget_shares(budget: float, planned: np.ndarray, for_tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each campaign's share, and the part of it for tests. The rest goes in proportion to what each plans to spend."""
     for_tests = for_tests * min(1, MOST_FOR_TESTS * budget / (for_tests.sum() or 1))
-    weights = planned if planned.any() else for_tests
-    return for_tests + (budget - for_tests.sum()) * weights / (weights.sum() or 1), for_tests
+    weights = planned.clip(LEAST_PLANNED * planned.sum()) if planned.any() else np.ones(len(planned))
+    return for_tests + (budget - for_tests.sum()) * weights / weights.sum(), for_tests

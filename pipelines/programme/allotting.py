@@ -15,6 +15,7 @@ import pandas as pd
 
 from liftline.models.core.parts import Parts
 from liftline.models.core.sampling import uniform_draw
+from liftline.models.evaluation.other_terms import budget_for
 from liftline.models.targeting.allocation import PRICING_UNITS, surplus_at
 from liftline.models.targeting.competition import (
     MOST_FOR_TESTS,
@@ -58,8 +59,8 @@ class Contender:
     offers: Parts[Offers]
     eligible: int
     needs: Needs
-    fixed_spend: float
-    """On those who are always listed."""
+    fixed_budget: float
+    """For those who are always listed."""
 
     @property
     def stretch(self) -> float:
@@ -82,7 +83,7 @@ def allot(programme: ProgrammeFolder, record: ProgrammeRecord, runs: list[tuple[
             _contender(con, run, engine, Membership(programme, occasion), budget)
             for con, (run, engine), occasion in zip(connections, runs, occasions, strict=True)
         ]
-        fixed = np.array([contender.fixed_spend for contender in contenders])
+        fixed = np.array([contender.fixed_budget for contender in contenders])
         budget = None if budget is None else max(budget - fixed.sum(), 0)
         prices = _price(contenders, budget, seed)
         con, kept_free = connections[0], absent / (absent + len(runs))
@@ -125,7 +126,9 @@ def _contender(con: Connection, run: Run, engine: Engine, membership: Membership
     eligible, fixed_spend = offers.sum(
         lambda part: (len(part.people), float(part.options.cost.max(axis=1) @ part.people["always"].to_numpy()))
     )
-    return Contender(run, terms, offers, eligible, _needs(run.record, offers, budget), fixed_spend)
+    return Contender(
+        run, terms, offers, eligible, _needs(run.record, offers, budget), budget_for(terms.policy, fixed_spend)
+    )
 
 
 def _offers(terms: ListTerms, is_offered: np.ndarray, scores: Path, audience: pd.DataFrame) -> Offers:

@@ -18,7 +18,7 @@ from liftline.pipelines.store.opt_outs import is_in_force, opt_outs_file
 from liftline.pipelines.store.programme import programme_of
 from liftline.pipelines.targeting.programme import PICKED, in_holdout
 
-FORGOTTEN, OPTED_OUT, IN_HOLDOUT, LISTED = (
+REASONS = FORGOTTEN, OPTED_OUT, IN_HOLDOUT, LISTED = (
     "were forgotten",
     "have opted out",
     "are in a programme's holdout",
@@ -42,14 +42,15 @@ def drop_reserved(con: Connection, named: list[Path], send_at: datetime) -> dict
         campaigns |= {each: load_campaign(each) for each in campaign_files(file)}
     folders |= {campaign_folder(file, campaign): campaign for file, campaign in campaigns.items()}
 
-    dropped = dict.fromkeys((FORGOTTEN, OPTED_OUT, IN_HOLDOUT, LISTED), 0)
-    con.execute("create table everybody as select distinct person_id from people; create table reserved (id text)")
+    con.execute("create table everybody as select distinct person_id from people")
+    con.execute("create table reserved (person_id text, reason integer)")
     for out, settings in folders.items():
         for reason, query in _reserved_by(con, out, settings, send_at):
-            new = f"select distinct person_id from ({query}) anti join reserved on person_id = id"
-            dropped[reason] += con.execute(f"insert into reserved {new}").fetchall()[0][0]
-    con.execute("delete from people where person_id in (from reserved)")
-    return {reason: people for reason, people in dropped.items() if people}
+            con.execute(f"insert into reserved select person_id, {REASONS.index(reason)} from ({query})")
+    con.execute("delete from people where person_id in (select person_id from reserved)")
+    first_reasons = "select min(reason) as reason from reserved group by person_id"
+    counts = con.execute(f"select reason, count(*) from ({first_reasons}) group by reason order by reason").fetchall()
+    return {REASONS[reason]: people for reason, people in counts}
 
 
 def _reserved_by(con: Connection, out: Path, campaign: Campaign | None, send_at: datetime) -> Iterator[tuple[str, str]]:

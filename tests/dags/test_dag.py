@@ -36,6 +36,8 @@ def test_each_campaign_file_gets_a_dag_and_a_broken_one_hides_no_other(tmp_path)
     (tmp_path / "folder.yml").mkdir()
     (tmp_path / "torn.yml").write_text("name: [")
     (tmp_path / "other.yml").write_text("services: {}")
+    table_campaign(tmp_path / "crm", name="member", schedule="@daily", policy={"value": 1})
+    (tmp_path / "crm" / "crm.yml").write_text("{name: crm, campaigns: [campaign.yml, gone.yml], schedule: 0 7 * * 1}")
 
     printed = subprocess.check_output(
         [sys.executable, "-c", DESCRIBE, tmp_path], env=os.environ | {"AIRFLOW_HOME": str(tmp_path / ".airflow")}
@@ -43,6 +45,8 @@ def test_each_campaign_file_gets_a_dag_and_a_broken_one_hides_no_other(tmp_path)
     dags, imported = json.loads(printed.splitlines()[-1])
     steps = ["ingest", "build", "validate", "downsample", "train", "evaluate", "score", "publish"]
     assert [dags.pop(f"liftline_c{number}")[1:] for number in range(49)] == [[steps, "0 6 * * 1"]] * 49
+    _, tasks, schedule = dags.pop("liftline_crm")
+    assert ({"start", "allot", *(f"member.{step}" for step in steps)} < set(tasks), schedule) == (True, "0 7 * * 1")
     problems = {
         "typo/campaign.yml": "Did you mean 'schedule'?",
         "cron/campaign.yml": "Write a cron expression",

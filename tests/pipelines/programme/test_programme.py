@@ -12,7 +12,9 @@ from liftline.pipelines.cli.main import main
 from liftline.pipelines.config.campaign import read_yaml
 from liftline.pipelines.config.programme import load_members, load_programme
 from liftline.pipelines.core.database import connect
+from liftline.pipelines.engines.opening import open_engine
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.programme.holdout import measure_holdout
 from liftline.pipelines.programme.runner import ProgrammeRun, publish_lists, run_programme
 from liftline.pipelines.store.ledger import assignments_of, read_ledger
 from liftline.pipelines.store.programme import ProgrammeFolder, programme_of
@@ -36,7 +38,7 @@ def write_programme(home):
     edit(promo, policy={"value": 40, "costs": {"coupon": 1.5}})
     table = make_table(3000).assign(id=[f"{number:06}" for number in range(1, 3001)])
     write_ids(home / "vips.csv", VIPS)
-    settings = {"policy": {"value": 20, "costs": {"mail": 1}}, "publish": {"valid_days": 3650}}
+    settings = {"policy": {"value": 40, "costs": {"mail": 1}}, "publish": {"valid_days": 3650}}
     always = {"always": {"path": "vips.csv", "id": "id"}}
     table_campaign(home, table, sources=always, name="mail", **settings).rename(home / "mail.yml")
     (home / "torn.yml").write_text("name: [")
@@ -214,3 +216,25 @@ def test_a_second_run_gives_the_same_lists_and_the_status_of_the_broken_campaign
     assert main(["run", str(home / "crm.yml"), "--as-of", str(END.date())]) == 2
     assert [(home / "out" / name / "latest" / "targets.csv").read_bytes() for name in NAMES] == before
     assert "torn.yml: Rejected" in capsys.readouterr().out
+
+
+def test_the_holdout_counts_late_events_and_keeps_a_week_that_has_left_the_export(home, first):
+    programme, run = ProgrammeFolder.open(home / "crm.yml"), run_of(home, first, "demo")
+    run.record = run.record.changed(cutoff=(later := AS_OF + timedelta(days=7)))
+    record = first.record.model_copy(update={"as_of": later, "round": "later"})
+    earlier, held_out = pd.read_parquet(home / "events.parquet"), standing_holdout(home)
+    everybody = sorted(ids_in(home, "people.csv", "user_id"))
+
+    def added(buyers, history=earlier):
+        orders = pd.DataFrame({"user_id": buyers, "ts": END + timedelta(days=1), "action": "purchase", "amount": 1.0})
+        pd.concat([history, orders]).to_parquet(home / "events.parquet")
+        with open_engine(run.campaign, run.folder) as engine:
+            (result,) = measure_holdout(programme, record, [(run, engine)])
+        return result.added
+
+    with_no_effect = added(everybody[::5])
+    assert with_no_effect.low < 0 < with_no_effect.high
+    persuaded = [person for person in everybody[1::5] if person not in held_out]
+    with_effect = added(everybody[::5] + persuaded)
+    assert 0 < with_effect.low < len(persuaded) < with_effect.high
+    assert added(everybody[:1], history=earlier[:0]) == with_effect
