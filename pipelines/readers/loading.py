@@ -46,6 +46,8 @@ class OpenSource:
         """What was left out or inferred, complete once it is loaded. Notes outlive `forget`, so they quote no cell."""
         self.unmatched: list[Unmatched] = []
         """The values of `where` and `arm_names` that no row has, once it is loaded."""
+        self.had_rows = False
+        """Before `where` and `query`, once it is loaded."""
         self._every_line = every_line or isinstance(source, Holdout)
         self._queried: OpenSource | None = None
         self.files = self._run_query(home) if is_query_of_files(source) else self._open_files(home)
@@ -144,7 +146,12 @@ class OpenSource:
         self.notes += [note for each in findings for note in each.notes] + [each.note for each in absent]
         # Taken now, because a downloaded copy does not outlast the connection.
         self.fingerprints()
-        if not rows and not may_keep_none and (self.source.query or (self.source.where and has_rows(seen))):
+        # A server does not say whether its query had any rows to choose from.
+        had_rows = (
+            self._queried.had_rows if self._queried else self.source.query or (self.source.where and has_rows(seen))
+        )
+        self.had_rows = bool(rows or had_rows)
+        if self.had_rows and not rows and not may_keep_none:
             raise nothing_kept(self.name, self.source, self.unmatched)
         if not rows and not may_be_empty:
             raise InputError(f"{self.files[0].path} has no rows. Export it again, with its data.")

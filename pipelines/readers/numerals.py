@@ -5,6 +5,7 @@ from liftline.pipelines.core.database import literal
 from liftline.pipelines.readers.columns import Column
 
 CURRENCIES = "$€£¥₹"
+MINUS = "\u2212"
 _GAPS = r"'’\p{Zs}"  # noqa: RUF001
 _DOUBTFUL = literal(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
@@ -49,7 +50,8 @@ def _spelling(mark: str | None) -> str:
 
 
 def _bare(value: str, currency: str | None) -> str:
-    signed = f"replace({value}, '\u2212', '-')"
+    # Accounts write a refund in brackets.
+    signed = rf"regexp_replace(replace({value}, '{MINUS}', '-'), '^\((.+)\)$', '-\1')"
     return rf"regexp_replace({signed}, '\p{{Zs}}?[{currency}]\p{{Zs}}?', '')" if currency else signed
 
 

@@ -13,6 +13,7 @@ from liftline.pipelines.readers.columns import Column, Style
 from liftline.pipelines.readers.fields import Field
 from liftline.pipelines.readers.kinds import Profile, kind_of, profile
 from liftline.pipelines.readers.opening import DATABASES, SourceFile
+from liftline.pipelines.readers.refusals import explained
 from liftline.pipelines.readers.statements import TABLE, Statement
 from liftline.pipelines.readers.styles import style_notes
 from liftline.pipelines.readers.tables import copy_result
@@ -94,7 +95,8 @@ class Query:
     def write(self, statement: Statement, setting: str, copy: Path) -> None:
         if unknown := sorted(statement.tables - {TABLE}):
             raise InputError(f"{setting} reads the table '{unknown[0]}'. Call the source's own rows '{TABLE}'.")
-        typed = {name: self._typed(name, found, statement) for name, found in self._profiles(statement).items()}
+        with explained(self._shown):
+            typed = {name: self._typed(name, found, statement) for name, found in self._profiles(statement).items()}
         columns = (f"{typed.get(name, name)} as {identifier(str(each.column))}" for name, each in self._fields.items())
         self._con.execute(f"create or replace temp view {TABLE} as select {', '.join(columns)} from {self._table}")
         try:

@@ -4,11 +4,12 @@ import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.core.catalog import NO_WORDS, YES_WORDS, column_key
 from liftline.pipelines.core.database import Connection, literal
-from liftline.pipelines.core.wording import choices
+from liftline.pipelines.core.wording import choices, listing
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.columns import PADDING, Column, is_numeric
@@ -71,6 +72,27 @@ class Unmatched:
         return any(_is_slip(column_key(self.value), column_key(other)) for other in self.others)
 
 
+class AlsoSpeltOtherwise(Unmatched):
+    """A value that some rows have, and that others have only nearly."""
+
+    @property
+    def note(self) -> str:
+        return f"{self.sought.setting} names '{self.value}', which some rows of '{self.sought.column}' spell otherwise."
+
+    @property
+    def offer(self) -> str:
+        return f"Add {listing(self.others)} if that means the same."
+
+    @property
+    def looks_misspelt(self) -> bool:
+        return True
+
+
+def _loosely(label: str) -> str:
+    """Without wide letters, doubled spaces, a final full stop or leading zeros."""
+    return re.sub(r"^0+(?=\d+$)", "", " ".join(normalize("NFKC", label).casefold().split()).rstrip("."))
+
+
 def _is_slip(given: str, other: str) -> bool:
     """007 for 7 is one. Week 12 for week 11 is not."""
     if [int(n) for n in re.findall(r"\d+", given)] != [int(n) for n in re.findall(r"\d+", other)]:
@@ -110,8 +132,8 @@ def _matches(column: Column, values: Sequence[str], source: Source) -> str:
     """As labels are compared. A column that stores numbers or booleans also matches any other spelling of them."""
     given = [value.strip(PADDING) for value in values]
     spellings = [literal(each) for value in given for each in SPELLINGS.get(value.lower(), [value])]
-    labels = ", ".join(casts.label_key(f"nfc_normalize({each})") for each in spellings)
-    test = f"coalesce({casts.folded_label(column, source)}, '') in ({labels})"
+    labels = ", ".join(_plain_spaces(casts.label_key(f"nfc_normalize({each})")) for each in spellings)
+    test = f"coalesce({_plain_spaces(casts.folded_label(column, source))}, '') in ({labels})"
     if column.type == "BOOLEAN" or column.type in casts.INEXACT_FROM:
         stored = ", ".join(f"try_cast({each} as {column.type})" for each in spellings)
         return f"({test} or coalesce({column.sql} in ({stored}), false))"
@@ -120,6 +142,11 @@ def _matches(column: Column, values: Sequence[str], source: Source) -> str:
         exact = ", ".join(f"try_cast({each} as decimal(38, 10))" for each in spellings)
         return f"({test} or coalesce(try_cast({column.sql} as decimal(38, 10)) in ({exact}), false))"
     return f"({test})"
+
+
+def _plain_spaces(value: str) -> str:
+    """A name that was pasted from a page has no-break spaces, which nobody can see or type."""
+    return f"replace({value}, chr(160), ' ')"
 
 
 def tally(con: Connection, file: SourceFile, source: Source, sought: Sequence[Sought]) -> Tally:
@@ -150,12 +177,14 @@ def has_rows(found: Tally) -> bool:
 
 
 def unmatched(found: Tally) -> list[Unmatched]:
-    return [
-        Unmatched(sought, value, list(seen.others))
-        for sought, seen in found.items()
-        for value in sought.values
-        if value not in seen.matched and has_rows(found)
-    ]
+    absent = []
+    for sought, seen in found.items() if has_rows(found) else ():
+        for value in sought.values:
+            if value not in seen.matched:
+                absent.append(Unmatched(sought, value, list(seen.others)))
+            elif nearly := [other for other in seen.others if other and _loosely(other) == _loosely(value)]:
+                absent.append(AlsoSpeltOtherwise(sought, value, nearly))
+    return absent
 
 
 def nothing_kept(name: str, source: Source, absent: Sequence[Unmatched]) -> InputError:
@@ -176,7 +205,7 @@ def doubtful(absent: Iterable[Unmatched]) -> list[Unmatched]:
 def doubts_about(absent: Iterable[Unmatched], id_column: str | None, accepted: Collection[str]) -> list[str]:
     """`accepted` are the notes of the live list. Doubts outlive `forget`, so they offer no ids."""
     return [
-        f"{each.note} Correct it and run again, or approve if there are no such rows yet. "
+        f"{each.note} Correct it and run again, or approve if it is right as it is. "
         f"{each.offer if column_key(each.sought.column) != column_key(id_column or '') else ''}".strip()
         for each in doubtful(absent)
         if each.note not in accepted

@@ -117,7 +117,13 @@ def test_a_slip_in_a_filter_never_empties_the_opt_outs(tmp_path):
     ):
         with pytest.raises(InputError, match=refusal):
             opt_outs(**settings)
+    (tmp_path / "log.csv").write_text("id,event\n1,opted out\n2,Opted\u00a0out\n")
+    assert opt_outs(where={"event": "opted out"}) == ["1", "2"]
+    (tmp_path / "log.csv").write_text("id,event\n1,opted out\n2,Opted out.\n")
+    with pytest.raises(InputError, match=r"spell otherwise.*Add 'Opted out\.'"):
+        opt_outs(where={"event": "opted out"})
     (tmp_path / "log.csv").write_text("id,event\n")
+    assert opt_outs(query="select id from source where event = 'Unsubscribe'") == []
     assert opt_outs(where={"event": "Unsubscribe"}) == []
 
 
@@ -135,6 +141,7 @@ def test_a_filtered_table_keeps_its_row_numbers_and_its_filter_is_no_feature(tmp
 def test_a_query_sees_the_numbers_and_times_that_an_export_spells(tmp_path):
     expected = [("007", "2026-02-28 22:30:00", 1200.1), ("7", "2026-03-09 11:00:00", 109.99)]
     assert orders(tmp_path) == expected
+    assert orders(tmp_path, ORDERS.replace("-34,40 €", "(34,40 €)")) == expected
     assert (
         orders(tmp_path, query=BY_ORDER.replace("group", 'where "cancelled at" is null group') + "; -- x") == expected
     )
@@ -160,6 +167,7 @@ def test_a_query_keeps_codes_as_they_are_written(tmp_path):
         (ORDERS.replace("28/", "08/"), BY_ORDER, "holds dates.*time_format"),
         (ORDERS.replace("9,99 €", "TBC"), BY_ORDER.replace("sum", "max"), "holds numbers, but 'TBC'"),
         (ORDERS, BY_ORDER.replace("total)", "totl)"), "totl.*Its columns are 'Name'"),
+        (ORDERS.replace("9,99 €", "#DIV/0!"), BY_ORDER, "'#DIV/0!' in column 'Total'"),
         (ORDERS, "selec 1", "not valid SQL"),
         (ORDERS, "delete from source", "one SELECT"),
         (ORDERS, "from source; from source", "one SELECT"),
@@ -168,7 +176,7 @@ def test_a_query_keeps_codes_as_they_are_written(tmp_path):
         (ORDERS, "from read_csv('orders.csv')", "calls read_csv"),
         (ORDERS, "select *, 1 as total from source", "several columns named 'total'"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_query_that_cannot_be_trusted_is_refused(tmp_path, text, query, refusal):
     with pytest.raises(InputError, match=refusal):
