@@ -1,7 +1,7 @@
 """sources.always: the people whom marketing adds by hand. They join the audience, and leave every comparison."""
 
 from collections import defaultdict
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +13,7 @@ from liftline.pipelines.core.frames import save_frame
 from liftline.pipelines.core.times import timestamp
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.matching import loose_id
+from liftline.pipelines.ingest.people_history import is_history
 from liftline.pipelines.readers.loading import OpenSource, load_ids
 from liftline.pipelines.store.always import ALWAYS, always_file
 from liftline.pipelines.store.folder import RunFolder
@@ -66,6 +67,10 @@ def _add_to_audience(con: Connection, audience: OpenSource) -> None:
     """With every other column blank. In a log, that makes a row with no arm, which is no exposure."""
     columns = [name for name, *_ in con.execute(f"describe {audience.table}").fetchall()]
     own = {"person_id": "id", "source_row": "-row_number() over (order by id)"}
+    if is_history(audience):
+        # Any earlier time would move the history's start.
+        (start,) = first_row(con, f"select min(valid_from) from {audience.table}")
+        own["valid_from"] = timestamp(start.replace(tzinfo=UTC))
     values = ", ".join(f"{own.get(name, 'null')} as {name}" for name in columns)
     con.execute(f"insert into {audience.table} select {values} from always_matches where person_id is null")
 

@@ -24,6 +24,7 @@ from tests.campaigns import (
     table_campaign,
     targets,
     training,
+    write_campaign,
     write_ids,
 )
 
@@ -103,6 +104,19 @@ def test_ids_of_another_kind_wait_for_a_person_and_an_ambiguous_one_is_refused(t
     write_ids(tmp_path / "vips.csv", ["7"])
     with pytest.raises(InputError, match="'7' could be any of several people"):
         run_to("ingest", file)
+
+
+@pytest.mark.parametrize("people", [None, {}, {"time": "since"}])
+def test_somebody_unknown_joins_any_audience_of_a_log(tmp_path, people):
+    (tmp_path / "sends.csv").write_text("id,at,arm,bought\na,2026-03-02,control,0\nb,2026-03-02,mail,1\n")
+    (tmp_path / "people.csv").write_text("id,since,age\na,2026-01-01,30\nb,2026-01-02,40\n")
+    write_ids(tmp_path / "vips.csv", ["a", "seed"])
+    sources = {"exposures": {"path": "sends.csv", "id": "id", "time": "at", "arm": "arm"}, "always": ALWAYS}
+    if people is not None:
+        sources["people"] = {"path": "people.csv", "id": "id"} | people
+    file = write_campaign(tmp_path, sources=sources, experiment={"control": "control"}, outcome={"column": "bought"})
+    run = run_to("ingest", file)
+    assert set(raw(run, "records").query("in_audience").merge(raw(run, "people"))["person_id"]) == {"a", "b", "seed"}
 
 
 @pytest.mark.slow
