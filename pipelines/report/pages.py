@@ -8,7 +8,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from liftline.pipelines.core.catalog import Feature
 from liftline.pipelines.core.files import write_text
-from liftline.pipelines.core.wording import figure, moment, total, with_range
+from liftline.pipelines.core.wording import figure, moment, with_range
+from liftline.pipelines.report.accounts import accounts_table, statement, statement_in_words
 from liftline.pipelines.report.charts import curve_chart, decile_chart, history_chart, lines_chart, size_chart
 from liftline.pipelines.report.decision import decision, headline, rough, rough_range
 from liftline.pipelines.report.findings import ASSUMPTION, alerts, comparison_table, not_checked, set_aside
@@ -26,6 +27,7 @@ def write_report(record: RunRecord, source: Path, folder: Path) -> None:
     # Details left by an earlier attempt at a later step say nothing about a run that then stopped.
     evaluation = details("evaluation") if record.status not in ("rejected", "failed") else None
     features = [Feature(**feature) for feature in details("features") or []]
+    books = statement(record.campaign, record.as_of, record.books)
     page = _render(
         "report",
         record,
@@ -36,7 +38,9 @@ def write_report(record: RunRecord, source: Path, folder: Path) -> None:
         notes=[*record.notes, *set_aside(record), *not_checked(record), *alerts(record)],
         evaluation=evaluation,
         charts=_charts(record, evaluation) if evaluation else {},
-        history=history_chart(record.accounts, _scale(record)),
+        accounts=accounts_table(books.waves),
+        account_totals=statement_in_words(books),
+        history=history_chart(record.books, _scale(record)),
         the_list=details("list") if record.targets else None,
         targeting_rates=details("targeting_rates") if record.targets else None,
         drivers=details("drivers") if evaluation else None,
@@ -92,7 +96,6 @@ def _templates(binary: bool) -> Environment:
         "moment": moment,
         "rough": rough,
         "rough_range": rough_range,
-        "total": lambda found: total(found) if found else "",
         "or_blank": lambda value, layout: "" if value is None else format(value, layout),
         "figure": lambda value: figure(value, binary),
         "with_range": lambda effect, binary=binary: with_range(effect, binary),

@@ -171,3 +171,19 @@ def test_the_gates_range_for_profit_after_order_costs_holds_the_truth():
 def test_a_discount_that_could_be_read_two_ways_is_refused(tmp_path, events, policy, complaint):
     with pytest.raises(InputError, match=complaint):
         load_campaign(logs_campaign(tmp_path, shoppers(10), {"value": "margin"} | events, {"value": 1} | policy))
+
+
+@pytest.mark.long
+def test_spark_prices_orders_as_duckdb_does(tmp_path):
+    events = {"value": "margin", "amount": "basket", "discount": "off"}
+    costs = {"offer": {"per_order": 0.2, "discount": "logged"}}
+    policy = {"value": 4, "costs": costs, "outcome_net_of": ["discount"], "test_if_held": 500}
+    spark = {"engine": "spark", "spark": {"master": "local[1]", "rows_per_part": 5000}}
+    one, other = (
+        run_campaign(logs_campaign(tmp_path / name, shoppers(8000), events, policy, **settings))
+        for name, settings in (("duckdb", {}), ("spark", spark))
+    )
+    scores = [pd.read_parquet(run.dir / "scores.parquet").set_index("person_id").sort_index() for run in (one, other)]
+    pd.testing.assert_frame_equal(*scores)
+    pd.testing.assert_frame_equal(*(pd.json_normalize(run.record.accounts[0].model_dump()) for run in (one, other)))
+    assert other.record.spend == pytest.approx(one.record.spend, rel=0.01)

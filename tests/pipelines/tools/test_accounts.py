@@ -227,7 +227,7 @@ def test_a_list_that_the_first_release_priced_at_later_costs_gets_its_own(tmp_pa
 def test_a_rolled_back_list_is_booked_on_the_terms_that_it_was_announced_with(tmp_path, capsys):
     world = World(tmp_path, size=6000, strength=2)
     file, first = tmp_path / "campaign.yml", world.run(1).record
-    world.configure(policy={"value": 100, "costs": {"coupon": 3}, "max_targets": 500})
+    world.configure(policy={"value": 100, "costs": {"coupon": 3}, "budget": world.budget})
     world.run(1)
     rollback(file)
     listed = world.published(1)
