@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from liftline.models.core.estimate import Interval
 from liftline.pipelines.core.wording import listing, moment, with_range
-from liftline.pipelines.report.accounts import Statement, accounts_table, statement_in_words
+from liftline.pipelines.report.accounts import Statement, accounts_table, money_cells, outcome_cells, statement_in_words
 from liftline.pipelines.report.decision import other_doubts
 from liftline.pipelines.report.findings import comparison_table, effect_lines, findings, withdrawals
 from liftline.pipelines.store.record import RunRecord
@@ -64,11 +64,13 @@ def of_accounts(found: Statement) -> str:
     if not found.waves:
         return f"{found.campaign} has no accounts yet. They begin with its first finished run."
     as_of = f", as of {moment(found.as_of)}" if found.as_of else ""
-    titles, *rows = accounts_table(found.waves)
-    table = aligned([[title.upper() for title in titles], *rows])
-    return "\n".join(
-        [f"Accounts of {found.campaign}{as_of}, with 95% ranges", "", table, "", *statement_in_words(found)]
-    )
+    paragraphs = [f"Accounts of {found.campaign}{as_of}, with 95% ranges"]
+    # As one table, it would be too wide for a terminal.
+    for cells in (outcome_cells, money_cells):
+        titles, *rows = accounts_table(found.waves, [cells])
+        if len(titles) > 1:
+            paragraphs.append(aligned([[title.upper() for title in titles], *rows]))
+    return "\n\n".join([*paragraphs, "\n".join(statement_in_words(found))]).rstrip()
 
 
 def of_metrics(metrics: dict[str, Any]) -> str:

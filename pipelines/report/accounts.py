@@ -1,6 +1,6 @@
 """The books with their totals, as the report, the terminal and `liftline accounts --json` all show them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -11,6 +11,7 @@ from liftline.pipelines.core.wording import total
 from liftline.pipelines.report.outcome import noun_of
 from liftline.pipelines.store.accounts import Account, return_on
 
+Cells = dict[str, str]
 NO_RESULT = {
     "closed": "no valid controls",
     "open": "window open",
@@ -145,38 +146,46 @@ def _lines(books: list[Account]) -> list[Line]:
     return lines
 
 
-def accounts_table(lines: list[Line]) -> list[list[str]]:
+def accounts_table(lines: list[Line], parts: Sequence[Callable[[Line], Cells]] = ()) -> list[list[str]]:
     """With its header. A column that would be blank is left out, and so is the outcome if they all share it."""
-    rows = list(map(_cells, lines))
+    rows = [{"Wave": line.wave} for line in lines]
+    for part in parts or (outcome_cells, money_cells):
+        rows = [row | part(line) for row, line in zip(rows, lines, strict=True)]
     titles = [title for title in (rows[0] if rows else ()) if any(row[title] for row in rows)]
-    if len({line.outcome for line in lines} - {None}) == 1:
+    if "Outcome" in titles and len({line.outcome for line in lines} - {None}) == 1:
         titles.remove("Outcome")
     return [titles, *([row[title] for title in titles] for row in rows)]
 
 
-def _cells(line: Line) -> dict[str, str]:
-    def number(value: float | None, layout: str) -> str:
-        return "" if value is None else format(value, layout)
+def _number(value: float | None, layout: str) -> str:
+    return "" if value is None else format(value, layout)
 
-    def ranged(found: Interval | None) -> str:
-        return total(found) if found else ""
 
-    expected_profit = line.forecast.profit if line.forecast else None
+def _ranged(found: Interval | None) -> str:
+    return total(found) if found else ""
+
+
+def outcome_cells(line: Line) -> Cells:
     households = " households" if line.terms and line.terms.unit == "household" else ""
     return {
-        "Wave": line.wave,
         "Status": line.status,
         "Contacted": f"{line.contacted:,}{households}" if line.contacted else "",
         "Outcome": line.outcome or "",
-        "Forecast": number(line.predicted_outcomes, "+,.0f"),
-        "Change in outcomes": ranged(line.incremental_outcomes) or NO_RESULT[line.status],
-        "Running total": ranged(line.running_outcomes),
-        "Spend": number(line.spend, ",.0f"),
-        "Forecast profit": number(expected_profit.estimate if expected_profit else None, "+,.0f"),
-        "Profit": ranged(line.profit),
-        "Running profit": ranged(line.running_profit),
-        "Cost per outcome": number(line.cost_per_incremental_outcome, ",.2f"),
-        "ROI": number(line.roi, "+.0%"),
+        "Forecast": _number(line.predicted_outcomes, "+,.0f"),
+        "Change in outcomes": _ranged(line.incremental_outcomes) or NO_RESULT[line.status],
+        "Running total": _ranged(line.running_outcomes),
+    }
+
+
+def money_cells(line: Line) -> Cells:
+    expected_profit = line.forecast.profit if line.forecast else None
+    return {
+        "Spend": _number(line.spend, ",.0f"),
+        "Forecast profit": _number(expected_profit.estimate if expected_profit else None, "+,.0f"),
+        "Profit": _ranged(line.profit),
+        "Running profit": _ranged(line.running_profit),
+        "Cost per outcome": _number(line.cost_per_incremental_outcome, ",.2f"),
+        "ROI": _number(line.roi, "+.0%"),
     }
 
 
