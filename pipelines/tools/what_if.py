@@ -25,11 +25,13 @@ from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folde
 from liftline.pipelines.store.history import is_backfill, list_runs, live_record
 from liftline.pipelines.store.record import RunRecord
 from liftline.pipelines.targeting.assignments import draw_assignments
+from liftline.pipelines.targeting.forecast_pool import forecast_pool, spends_on_eligible
 from liftline.pipelines.targeting.new_messages import rule_of_list
 from liftline.pipelines.targeting.policy import list_terms, policy_of
 
 TERMS = ("budget", "max_targets", "value")
 SCORED = ("published", "awaiting_approval", "held", "draft", "backfill")
+UNFORECAST = ["always", "test"]
 NOTHING = Interval(0, 0, 0)
 
 
@@ -94,7 +96,7 @@ def what_if(
         unproven=None if models_list is asked else models_list.scenario,
         break_even_budget=break_even,
         highest_budget=highest,
-        notes=_notes(last, live_record(out)),
+        notes=_notes(last, live_record(out), asked),
     )
 
 
@@ -144,7 +146,7 @@ class _List:
         self.people: dict[str, int] = drawn["reason"].value_counts().to_dict()
         self.targets_by_arm: dict[str, int] = drawn["arm"][drawn["is_listed"]].value_counts().to_dict()
         self.spend = float(drawn["cost"].sum())
-        self.fixed_spend = float(drawn["cost"][drawn["reason"].isin(["always", "test"])].sum())
+        self.fixed_spend = float(drawn["cost"][drawn["reason"].isin(UNFORECAST)].sum())
 
     @classmethod
     def draw(cls, stored: _StoredRun, record: RunRecord, test: ModelTest | None = None) -> _List:
@@ -152,9 +154,10 @@ class _List:
         record = record.changed(rule=rule_of_list(record))
         if record.rule == "hold":
             return cls(stored, record, None, test)
-        terms = list_terms(record, stored.clustered)
-        if not (assignments := draw_assignments(terms, Parts([stored.scores]), Parts([stored.people]))):
+        terms, scores, people = list_terms(record, stored.clustered), Parts([stored.scores]), Parts([stored.people])
+        if not (assignments := draw_assignments(terms, scores, people)):
             return cls(stored, record, None, test)
+        record = record.changed(forecast_pool=forecast_pool(terms, scores, people, assignments, record.counts))
         return cls(stored, record, assignments.whole.assign(is_listed=lambda rows: rows["gain"].notna()), test)
 
     def under(self, settings: Policy) -> _List:
@@ -234,12 +237,16 @@ def _break_even(limited: _List) -> tuple[Interval | None, float | None]:
     policy, test = policy_of(unlimited.record), unlimited.test
     stretch = policy.list_stretch(settings.holdout, settings.explore)
     per_person = spend_at_peak(test.held_out, test.predicted, unlimited.record.arm_for_everyone, stretch)
-    spends = [min(unlimited.fixed_spend + spend * stored.eligible, unlimited.spend) for spend in astuple(per_person)]
+    terms = list_terms(unlimited.record, stored.clustered)
+    by_model = spends_on_eligible(terms, stored.scores, stored.people, np.array(astuple(per_person)))
+    spends = np.minimum(unlimited.fixed_spend + by_model, unlimited.spend).tolist()
     return Interval(*(budget_for(policy, spend) for spend in spends)), budget_for(policy, unlimited.spend)
 
 
-def _notes(last: RunRecord, live: RunRecord | None) -> list[str]:
+def _notes(last: RunRecord, live: RunRecord | None, asked: _List) -> list[str]:
     notes = []
+    if asked.record.rule != "test" and asked.people.keys() & set(UNFORECAST):
+        notes.append("Tests of new messages and sources.always count in the targets and the spend, but in no forecast.")
     if last.status != "published":
         older = f" The live list, {live.wave}, is from an earlier run." if live else ""
         notes.append(f"The status of this run is {last.status}, so no list of it is live.{older}")
