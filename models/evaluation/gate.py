@@ -113,12 +113,13 @@ def _must_beat_no_contact(test: ModelTest, error_rate: float) -> Verdict:
 
 
 def _best_single_message(experiment: PolicyEvaluator, error_rate: float) -> tuple[int, Evidence, bool]:
-    """The message, its evidence, and whether that is proof. The messages share the error rate (Bonferroni)."""
+    """The message, its evidence, and whether that is proof. Those in use share the error rate (Bonferroni)."""
     messages = range(len(experiment.trial.arms) - 1)
     evidence = [
         experiment.evidence(experiment.all_get(message), experiment.affordable_share(message)) for message in messages
     ]
-    proven = [found.is_proven(error_rate / len(messages)) for found in evidence]
+    in_use = max(int(experiment.policy.in_use.sum()), 1)
+    proven = [found.is_proven(error_rate / in_use) for found in evidence]
     best = max(messages, key=lambda message: (proven[message], evidence[message].gain.estimate))
     return best, evidence[best], proven[best]
 

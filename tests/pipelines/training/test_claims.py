@@ -100,3 +100,12 @@ def test_modest_evidence_is_enough_only_for_the_outcome_that_was_proven(out, col
     table[column] = (table.index % 20 < np.repeat([6, 7], 1000)).astype(int)
     campaign = table_campaign(out.parents[1], table, outcome={"column": column})
     assert run_to("evaluate", campaign, "2026-03-08").record.rule == rule
+
+
+@pytest.mark.slow
+def test_a_proven_list_is_not_held_because_a_message_joined(out):
+    # 'mail' has 2.15 standard errors. The gate asks for 1.96, or for 2.24 where two messages share its error rate.
+    table = make_table(3000).assign(arm=np.repeat([*ARMS, "call"], 1000))
+    table["bought"] = (table.index % 200 < np.repeat([60, 69, 60], 1000)).astype(int)
+    record = run_to("evaluate", table_campaign(out.parents[1], table), "2026-03-08").record
+    assert (record.rule, record.best_arm, record.withheld_messages) == ("everyone", "mail", ["call"])
