@@ -7,9 +7,11 @@ It starts on the Monday after two weeks of a half-and-half pilot. Each week afte
     shop.live_week(shop.live_list(folder / "out" / "shop"))
 
 Each week's random numbers depend only on the seed and the week, so two shops differ only by whom they contact.
+`python -m benchmarks.shop FOLDER` writes the first Monday's exports.
 """
 
 import json
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -296,3 +298,7 @@ class Shop:
             ]
         )
         return log.sort_values("timestamp", kind="stable", ignore_index=True)
+
+
+if __name__ == "__main__":
+    Shop().export(Path(sys.argv[1]))

@@ -73,7 +73,7 @@ def test_campaigns_that_follow_one_another_are_waves_with_a_split_for_each_set_o
     path = init({"sends.csv": pd.concat([sends.assign(campaign="one"), later]), "orders.csv": orders})
     assert exposures(path).keys().isdisjoint({"where", "arm_names"})
     edit(path, "# split", "split")
-    assert read_yaml(path)["experiment"]["split"] == [{"CTRL": "0.5", "x": "0.5"}, {"CTRL": "0.2", "y": "0.8"}]
+    assert load_campaign(path).experiment.split == [{"CTRL": 0.5, "x": 0.5}, {"CTRL": 0.2, "y": 0.8}]
 
 
 def test_labels_that_share_a_wave_are_not_one_arm(init):
@@ -115,9 +115,9 @@ def test_a_history_of_people_is_dated(init):
     people, sends, orders = shop()
     first = people[["Customer No", "Region"]].assign(valid_from="2025-01-01", valid_to="2026-03-05")
     history = pd.concat([first, first[::3].assign(Region="W", valid_from="2026-03-05", valid_to=None)])
-    campaign = read_yaml(init({"sends.csv": sends, "orders.csv": orders, "h.csv": history}))
-    assert campaign["sources"]["people"] == {"path": "h.csv", "id": "Customer No", "time": "valid_from"}
-    assert campaign["features"]["exclude"] == ["valid_to"]
+    campaign = load_campaign(init({"sends.csv": sends, "orders.csv": orders, "h.csv": history}))
+    assert (campaign.sources.people.path, campaign.sources.people.time) == ("h.csv", "valid_from")
+    assert campaign.features.exclude == ["valid_to"]
 
 
 @pytest.mark.parametrize(("largest", "cap"), [(90, None), (60_000, 60)])
