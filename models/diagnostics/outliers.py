@@ -17,20 +17,24 @@ LEAST_GAP = 2
 
 def decisive_rows(trial: Trial, predicted: np.ndarray | None = None) -> np.ndarray:
     """Largest first, and usually none. They stand apart from the rest, and move an effect or double its range."""
-    sizes, none = np.abs(trial.outcome), np.zeros(0, int)
-    if trial.is_binary or np.count_nonzero(sizes) < FEWEST_OUTCOMES:
-        return none
+    candidates = [] if trial.is_binary else standing_apart(np.abs(trial.outcome))
+    effects = average_effects(trial, predicted) if candidates else {}
+    found = np.zeros(0, int)
+    # Once the largest are set aside, the next may turn out to decide what is left.
+    for rows in candidates:
+        rest = average_effects(without_outcomes(trial, rows), predicted)
+        if any(_is_decided(effects[arm], rest[arm]) for arm in effects):
+            found, effects = rows, rest
+    return found
+
+
+def standing_apart(sizes: np.ndarray) -> list[np.ndarray]:
+    """For each wide gap among the largest sizes, the rows above it. Each holds the one before."""
+    if np.count_nonzero(sizes) < FEWEST_OUTCOMES:
+        return []
     top = np.argpartition(-sizes, MOST_OUTLIERS)[: MOST_OUTLIERS + 1]
     top = top[np.argsort(-sizes[top], kind="stable")]
-    (gaps,) = np.nonzero(sizes[top[:-1]] >= LEAST_GAP * sizes[top[1:]])
-    effects = average_effects(trial, predicted) if len(gaps) else {}
-    found = none
-    # Once the largest are set aside, the next may turn out to decide what is left.
-    for gap in gaps:
-        rest = average_effects(without_outcomes(trial, top[: gap + 1]), predicted)
-        if any(_is_decided(effects[arm], rest[arm]) for arm in effects):
-            found, effects = top[: gap + 1], rest
-    return found
+    return [top[: gap + 1] for gap in np.flatnonzero(sizes[top[:-1]] >= LEAST_GAP * sizes[top[1:]])]
 
 
 def without_outcomes(trial: Trial, rows: np.ndarray) -> Trial:

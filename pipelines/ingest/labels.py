@@ -70,7 +70,8 @@ def _new_messages(con: Connection, campaign: Campaign, arms: list[str]) -> list[
 def _refuse_missing_arms(setting: str, given: dict[str, Any], in_use: list[str]) -> None:
     if missing := [arm for arm in in_use if arm not in given]:
         raise InputError(
-            f"{setting} has nothing for {listing(missing)}. Add it, or retire the arm with 0 in policy.max_per_arm."
+            f"{setting} has nothing for {listing(missing)}. If that is another name for a known arm, add it to the "
+            "source's 'arm_names'. Otherwise add it here, or retire the arm with 0 in policy.max_per_arm."
         )
 
 

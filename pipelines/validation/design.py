@@ -36,7 +36,8 @@ def refuse_unplanned_arms(design: Design, planned: list[str]) -> None:
     if planned and (unplanned := [arm for arm in design.arms if arm not in planned]):
         raise InputError(
             f"experiment.split has no share for {listing(unplanned)}. If that is a new message: {ONE_FOR_EACH} If it "
-            "belongs to another campaign, filter it out with 'where'."
+            "belongs to another campaign, filter it out with 'where'. If it is another name for a known arm, add it to "
+            "'arm_names'."
         )
 
 

@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 
+from liftline.models.diagnostics.outliers import standing_apart
 from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.wording import choices
 from liftline.pipelines.errors import InputError
@@ -14,9 +15,6 @@ from liftline.pipelines.tools.init.draft import Setting, Settings, fill_in, gues
 from liftline.pipelines.tools.init.evidence import Evidence
 from liftline.pipelines.tools.init.logs import Log, election_outcome, event_types, events_outcome, survey_outcome
 from liftline.pipelines.tools.init.roles import Roles
-
-# Fewer amounts than this cannot show that one of them is out of line.
-MIN_AMOUNTS = 50
 
 
 def column_outcome(evidence: Evidence, given: str | None) -> Settings:
@@ -80,12 +78,13 @@ def _as_an_amount(events: list[Log], kinds: list[str]) -> Settings:
 
 
 def _cap(amounts: pd.Series) -> tuple[str, str] | None:
-    """A round cap and the reason for it, if the largest amount holds most of the variance."""
-    known = amounts.dropna()
-    squares, positive = (known - known.mean()) ** 2, known[known > 0]
-    if len(positive) < MIN_AMOUNTS or squares[known.idxmax()] <= squares.sum() / 2:
-        return None
-    usual = positive.quantile(0.999, interpolation="lower")
-    step = 10 ** math.floor(math.log10(usual))
-    cap = step * math.ceil(usual / step)
-    return (f"{cap:.15g}", f"one amount of {known.max():,.0f} would decide the result") if cap < known.max() else None
+    """A round cap and the reason for it, if a few amounts stand apart and hold most of the variance."""
+    known = amounts.dropna().reset_index(drop=True)
+    squares = (known - known.mean()) ** 2
+    for rows in reversed(standing_apart(known.clip(lower=0).to_numpy())):
+        if squares[rows].sum() > squares.sum() / 2:
+            next_largest = known.drop(rows).max()
+            step = 10 ** math.floor(math.log10(next_largest))
+            reason = f"the largest amount, {known.max():,.0f}, would decide the result"
+            return f"{step * math.ceil(next_largest / step):.15g}", reason
+    return None
