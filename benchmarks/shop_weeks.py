@@ -85,7 +85,8 @@ def main(size: str, *seeds: str) -> None:
     for seed in map(int, seeds):
         for running_totals in (True, False):
             with tempfile.TemporaryDirectory() as folder:
-                weeks = play(Shop(int(size), seed, running_totals), Path(folder))
+                # The folder names the campaign, and the name seeds its draws.
+                weeks = play(Shop(int(size), seed, running_totals), Path(folder) / "shop")
             print(f"Seed {seed}, {'with' if running_totals else 'without'} running totals")
             print(weeks.drop(columns="stop").round(3).to_string())
             for week, stop in weeks["stop"][weeks["stop"] != ""].items():
