@@ -142,7 +142,7 @@ def _note_errors(source: OpenSource, attributes: list[Attribute]) -> None:
         counts = ", ".join(f"count(*) filter (not isfinite({each.column}))" for each in stored)
         rows |= zip(stored, first_row(source.con, f"select {counts} from {source.table}"), strict=True)
     source.notes += [
-        f"{source.files[0].path}: column '{each.name}' has an infinity or a spreadsheet's error in {count:,} rows, "
+        f"sources.{source.name}: column '{each.name}' has an infinity or a spreadsheet's error in {count:,} rows, "
         "which were read as missing."
         for each, count in rows.items()
         if count
