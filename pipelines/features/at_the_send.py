@@ -20,8 +20,8 @@ from liftline.pipelines.core.wording import listing
 
 MOST_PEOPLE, MOST_CELLS = 100_000, 3_000_000
 OTHER_EVENT_TYPES = 3
-# With fewer, the model would be fitted and judged mostly on blanks, and then score people who have values.
-MIN_SHARE_RECORDED = 0.5
+# A column that is blank in whole waves stands for those waves. With half of the rows recorded, it spoilt the ranking.
+MIN_SHARE_RECORDED = 0.95
 
 
 @dataclass(frozen=True)

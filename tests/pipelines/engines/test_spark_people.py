@@ -28,7 +28,8 @@ def with_a_history(folder, engine):
 
 
 @pytest.mark.parametrize("build", [with_kept_columns, with_a_history])
-def test_both_engines_build_the_same_features(tmp_path, build):
+def test_both_engines_build_the_same_features(tmp_path, monkeypatch, build):
+    monkeypatch.setattr("liftline.pipelines.features.at_the_send.MIN_SHARE_RECORDED", 0.6)
     with holding_spark():
         runs = [build(tmp_path / engine, engine) for engine in ("duckdb", "spark")]
     pd.testing.assert_frame_equal(

@@ -237,7 +237,7 @@ def test_a_history_gives_features_households_and_strata_as_they_were_at_each_sen
 
 
 @pytest.mark.slow
-def test_a_running_total_is_left_out_until_most_rows_have_it_from_before_their_send(tmp_path):
+def test_a_running_total_is_left_out_until_enough_rows_have_it_from_before_their_send(tmp_path, monkeypatch):
     store = Store(tmp_path, 3000)
     (tmp_path / "doubled.sql").write_text("select snapshot_id, 2 * n as doubled from {{ ref('people') }}")
     first = store.keep(1, step="build", features={"models": ["doubled.sql"]})
@@ -245,6 +245,7 @@ def test_a_running_total_is_left_out_until_most_rows_have_it_from_before_their_s
     assert "age" in training(first) and "n" not in training(first) and training(first)["doubled"].isna().all()
 
     store.keep(2)
+    monkeypatch.setattr("liftline.pipelines.features.at_the_send.MIN_SHARE_RECORDED", 0.6)
     third = store.run(3, step="build", features={"allow": ["tier"]})
     assert of_wave(third, 0)["n"].isna().all() and (of_wave(third, 0)["age"] == store.age).all()
     assert (of_wave(third, 0)["tier=gold"] == (store.people(3)["tier"] == "gold")).all()
