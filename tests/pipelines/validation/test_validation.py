@@ -170,3 +170,18 @@ def test_noise_is_no_leak_however_few_the_outcomes(buyers):
     for outcome in (rankdata(spend), rankdata(spend > 0)):
         assert outcome_explained(random.normal(size=(5000, 1)), outcome) < 0.1
         assert outcome_explained(spend[:, None], outcome) > 0.9
+
+
+def test_a_new_arm_gets_a_split_of_its_own_and_a_large_lost_wave_holds_the_list(tmp_path):
+    later = TABLE.index >= 5000
+    table = TABLE.assign(wave=np.where(later, "w2", "w1"), arm=TABLE["arm"].mask(later & MAILED, "call"))
+
+    def checked(split):
+        experiment = {"control": "control", "split": split}
+        return run_to("validate", table_campaign(tmp_path, table, {"wave": "wave"}, experiment=experiment)).record
+
+    with pytest.raises(ValidationFailed, match=r"Wave 'w1' has the arms.*Make experiment\.split a list"):
+        checked({"control": 0.5, "mail": 0.25, "call": 0.25})
+    record = checked([{"control": 0.3, "mail": 0.7}, {"control": 0.5, "call": 0.5}])
+    assert [wave.used for wave in record.waves] == [False, True]
+    assert "without 'w1', and so without 83% of the evidence" in record.doubts[0]
