@@ -1,6 +1,6 @@
 """How often the checks of the exports stop a sound week, and how often they catch each fault.
 
-    python -m benchmarks.export_checks [--seed 1000] [--shops 60] [--faults 40]
+    python -m benchmarks.export_checks [--seed 1000] [--shops 40] [--faults 30]
     python -m benchmarks.export_checks --timing 20000000
 
 It runs the pipeline's own profiling SQL and judging functions, without dbt or training. The model is taken to rely on
@@ -251,8 +251,8 @@ def timing(con: Connection, work: Path, events: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1000, help="The first. Thresholds were chosen on seeds below 100.")
-    parser.add_argument("--shops", type=int, default=60, help="Each has 12 sound weeks.")
-    parser.add_argument("--faults", type=int, default=40, help="The shops that get each fault.")
+    parser.add_argument("--shops", type=int, default=40, help="Each has 12 sound weeks.")
+    parser.add_argument("--faults", type=int, default=30, help="The shops that get each fault.")
     parser.add_argument("--orders", type=float, nargs=2, default=(15, 100), help="Their least and most orders a day.")
     parser.add_argument("--timing", type=int, metavar="EVENTS")
     given = parser.parse_args()

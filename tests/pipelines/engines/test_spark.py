@@ -69,7 +69,7 @@ def assert_same_results(one, other):
     assert len(lists[0]) == len(lists[1]) > 500
     assert len(lists[0].merge(lists[1])) >= 0.998 * len(lists[0])
     records = [json.loads((folder / "run.json").read_text()) for folder in (one, other)]
-    for key in ("status", "waves", "effects", "qini", "sent_lists", "notes", "columns"):
+    for key in ("status", "waves", "effects", "qini", "sent_lists", "notes", "doubts", "columns"):
         assert records[0][key] == records[1][key]
     accounts = [pd.json_normalize(record["accounts"]) for record in records]
     pd.testing.assert_frame_equal(*accounts)
