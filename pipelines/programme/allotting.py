@@ -39,7 +39,9 @@ from liftline.pipelines.targeting.policy import ListTerms, list_terms
 from liftline.pipelines.targeting.programme import Occasion, budget_left
 
 # A person goes to the campaign that bids the highest tier, and within a tier the highest priority.
-UNWANTED, WANTED, FOR_A_TEST, ALWAYS = range(4)
+UNWANTED, SPARE_FOR_A_TEST, WANTED, FOR_A_TEST, ALWAYS = range(5)
+# A test gets those whom nobody wants, and at most this share of the others, so that it also learns about them.
+MOST_TAKEN_FOR_A_TEST = 0.1
 # Small against any real difference in gain. Prices cannot divide people whose gains are equal.
 JITTER = 1e-3
 
@@ -91,6 +93,9 @@ def allot(programme: ProgrammeFolder, record: ProgrammeRecord, runs: list[tuple[
         planned = _save_winners(con, contenders)
 
     for_tests = np.array([contender.needs.spend for contender in contenders])
+    # With each campaign's reserve for costs that are a matter of chance.
+    policies = (contender.terms.policy for contender in contenders)
+    planned = np.array(list(map(budget_for, policies, planned + for_tests, strict=True))) - for_tests
     budgets: list[tuple[float, float] | tuple[None, None]] = [(None, None)] * len(runs)
     if budget is not None:
         of_campaigns, of_tests = budget_shares(budget, planned, for_tests)
@@ -180,7 +185,7 @@ def _create_winners(
     files = []
     for number, (contender, own_prices) in enumerate(zip(contenders, prices, strict=True)):
         paths = [scratch_file(con, ".parquet") for _ in range(len(contender.offers))]
-        tested = min(contender.needs.people / max(contender.eligible, 1), 1 / len(contenders))
+        tested = min(contender.needs.people / max(contender.eligible, 1), MOST_TAKEN_FOR_A_TEST)
         bid = Bid(
             number, own_prices, contender.stretch, tested, kept_free, f"{seed}/{contender.run.campaign.name}", seed
         )
@@ -214,7 +219,7 @@ class Bid:
         tier = np.select(
             [offers.people["always"], for_test < self.share_for_tests, is_wanted],
             [ALWAYS, FOR_A_TEST, WANTED],
-            UNWANTED,
+            SPARE_FOR_A_TEST if self.share_for_tests else UNWANTED,
         )
         bids = offers.people[["person_id"]].assign(
             campaign=self.campaign,
@@ -223,7 +228,7 @@ class Bid:
             spend=is_wanted * pick(offers.options.cost, surplus.argmax(axis=1)) / self.stretch,
         )
         with replacing(path) as scratch:
-            save_frame(bids[(tier != UNWANTED) | (kept_free >= self.share_kept_free)], scratch, "lz4")
+            save_frame(bids[(tier >= WANTED) | (kept_free >= self.share_kept_free)], scratch, "lz4")
 
 
 def _save_winners(con: Connection, contenders: Sequence[Contender]) -> np.ndarray:
