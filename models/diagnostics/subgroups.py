@@ -29,8 +29,7 @@ def may_be_changed_by_arm(trial: Trial, is_member: np.ndarray) -> bool:
     if not (members.any() and np.ptp(outcomes)):
         return False
     # Choosing rows by their outcome scales an effect about as it scales the outcome's variance, or an amount's mean.
-    size = np.var if trial.is_binary else np.mean
-    inside, overall = abs(size(outcomes[members])), abs(size(outcomes))
+    inside, overall = (abs(each.var() if trial.is_binary else each.mean()) for each in (outcomes[members], outcomes))
     if overall / TOLERATED_DISTORTION < inside < overall * TOLERATED_DISTORTION:
         return False
     slope, effects = np.cov(members, outcomes)[0, 1] / np.var(outcomes, ddof=1), average_effects(trial)

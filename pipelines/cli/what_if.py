@@ -53,7 +53,9 @@ def _unproven(found: WhatIf) -> list[str]:
 def _break_even(found: WhatIf) -> list[str]:
     if not (peak := found.break_even_budget) or not found.highest_budget:
         return []
-    where = f"{peak.estimate:,.0f} (range {peak.low:,.0f} to {peak.high:,.0f})"
+    where = f"{peak.estimate:,.0f}"
+    if round(peak.low) < round(peak.high):
+        where += f" (range {peak.low:,.0f} to {peak.high:,.0f})"
     if peak.estimate == found.highest_budget:
         return [f"More spend pays up to a budget of {where}. The list would use no more than that."]
     return [f"Beyond a budget of {where}, more spend loses. The list would use up to {found.highest_budget:,.0f}."]

@@ -99,7 +99,7 @@ def allot(programme: ProgrammeFolder, record: ProgrammeRecord, runs: list[tuple[
     budgets: list[tuple[float, float] | tuple[None, None]] = [(None, None)] * len(runs)
     if budget is not None:
         of_campaigns, of_tests = budget_shares(budget, planned, for_tests)
-        budgets = list(zip(of_campaigns + fixed, of_tests, strict=True))
+        budgets = list(zip(np.floor(100 * (of_campaigns + fixed)) / 100, of_tests, strict=True))
     for contender, (of_budget, of_its_tests) in zip(contenders, budgets, strict=True):
         allotment = Allotment(
             run_id=record.run_id,

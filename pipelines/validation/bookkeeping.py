@@ -62,7 +62,8 @@ def update_books(out: Path, record: RunRecord, earlier: list[Entry], export: Exp
         if wave in contaminated:
             account = account.changed(note=CONTAMINATED, **dict.fromkeys(RESULTS))
         if wave not in booked or _can_restate(booked[wave], account, export):
-            books[wave] = account if export.can_price(account.terms or today) else _as_announced(account, record)
+            is_priced = export.can_price(account.terms or today) and not _has_costs_to_come(account)
+            books[wave] = account if is_priced else _as_announced(account, record)
     for wave, entry in newest_versions(earlier).items():
         if wave not in books or not books[wave].contacted:
             books[wave] = announced(out, entry, "unsent")
@@ -137,6 +138,12 @@ def _stays(booked: Account, export: Export) -> bool:
     # One that is gone from a log which still reaches back to it now has another name, or was logged in error.
     began = booked.first_send
     return not (began and any(time and time <= began for time in export.first_sends.values()))
+
+
+def _has_costs_to_come(account: Account) -> bool:
+    """Redemptions and orders are not counted until the window closes."""
+    costs = account.terms.costs.values() if account.terms and account.forecast and account.status == "open" else ()
+    return any(cost.redemption or cost.per_order or cost.discount for cost in costs)
 
 
 def _as_announced(account: Account, record: RunRecord) -> Account:

@@ -138,6 +138,12 @@ def test_approved_data_counts_and_a_renamed_experiment_counts_once(campaign):
     assert (list(books), books["list-7"].incremental_outcomes.estimate) == (["week-0", "list-7"], pytest.approx(100))
 
 
+def test_an_open_list_whose_redemptions_are_to_come_has_its_announced_spend(campaign):
+    campaign.publish(14, policy={"value": 40, "costs": {"mail": {"contact": 0.1, "redemption": 6}}})
+    books = campaign.run(21, wave_rows("list-7"), wave_rows("list-14", outcome=np.nan, is_open=True))
+    assert (books["list-14"].spend, "announced" in books["list-14"].note) == (1000, True)
+
+
 def test_open_and_unsent_lists_are_in_no_result(campaign):
     for number in (14, 21, 28):
         campaign.publish(number)
