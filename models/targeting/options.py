@@ -43,7 +43,9 @@ class Options:
         if message is None:
             return self
         span, net = (self.net if extremes is None else extremes)[:, message], np.full(self.net.shape, -1.0)
-        net[:, message] = self.net[:, message] - min(span.min(), 0) + 1e-6 * (np.abs(span).max() or 1)
+        shifted = self.net[:, message] - min(span.min(), 0) + 1e-3 * (np.abs(span).max() or 1)
+        # The shift makes every gain positive. At full weight it would spend a budget on whoever is cheapest.
+        net[:, message] = self.net[:, message].clip(0) + 1e-3 * shifted
         return replace(self, net=net)
 
 

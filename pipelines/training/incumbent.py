@@ -98,9 +98,12 @@ def choose_model(
     except NothingToCompare:
         return challenger
     # The last list tested all of the incumbent's choices, and another model's only where they were explored.
-    if (is_better or challenger.verdict.rule == "hold") and (defender := judged(incumbent)).verdict.rule != "hold":
-        return defender
-    return challenger
+    if not is_better and challenger.verdict.rule != "hold":
+        return challenger
+    # The incumbent is judged on fewer rows. If those do not prove its targeting, it must not displace a proven one.
+    defender = judged(incumbent)
+    rules = defender.verdict.rule, challenger.verdict.rule
+    return challenger if defender.verdict.rule == "hold" or rules == ("everyone", "targeted") else defender
 
 
 def _is_clearly_better(gate: Gate, rows: np.ndarray, model: Contender, rival: Contender) -> bool:

@@ -149,3 +149,11 @@ def test_the_stated_chances_are_the_real_ones_and_the_shares_are_as_set():
     assert seen == pytest.approx(design.chances[design.plan.stratum.whole], abs=0.03)
     assert (set((arms != NO_CONTACT).sum(axis=1)), set(explored.sum(axis=1))) == ({200}, {10})
     assert design.chances[design.plan.planned != NO_CONTACT, 0] == pytest.approx(0.1, abs=0.005)
+
+
+def test_a_message_for_everyone_spends_a_budget_on_those_who_gain_most_for_their_cost():
+    net, cost = np.array([[3.0], [0.1], [0.1], [-9.0]]), np.array([[2.0], [1.0], [1.0], [1.0]])
+    options = Options(net, cost, np.ones(4)).only(0)
+    for budget, contacted in ((2, [0]), (4, [0, 1, 2]), (5, [0, 1, 2, 3])):
+        chosen = allocate(options, np.array([budget, np.inf, np.inf]), np.linspace(0, 0.9, 4))
+        assert np.flatnonzero(chosen == 0).tolist() == contacted
