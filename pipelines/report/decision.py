@@ -12,6 +12,7 @@ NEXT_STEPS = {
     "rejected": "Correct this, try it with 'liftline check', and run again. Any earlier list stays the latest.",
     "failed": "Run it again once the cause is gone. Any earlier list stays the latest.",
 }
+DOUBTFUL = "The inputs look wrong, which may be why no list is shown to pay."
 # These runs have a list, and their reason says why it is not out.
 NOT_OUT = ("awaiting_approval", "backfill", "draft")
 
@@ -33,7 +34,9 @@ def decision(record: RunRecord) -> list[str]:
     """Who to contact, what that should bring and how sure it is. Or why nobody, and what to do next."""
     tests, doubts = new_message_lines(record), other_doubts(record)
     if record.status == "held":
-        return [_why_held(record), record.reason, *doubts, *tests, NEXT_STEPS["held"]]
+        if doubts:
+            return [DOUBTFUL, *record.doubts, record.reason, *tests, NEXT_STEPS["rejected"]]
+        return [_why_held(record), record.reason, *tests, NEXT_STEPS["held"]]
     if record.status in NEXT_STEPS:
         return [record.reason, *doubts, NEXT_STEPS[record.status]]
     if not record.expected_outcomes:

@@ -19,7 +19,7 @@ from liftline.pipelines.steps.result import StepResult, with_result
 from liftline.pipelines.store.folder import ASSIGNMENTS
 from liftline.pipelines.store.ledger import lists_in_the_crm
 from liftline.pipelines.store.programme import programme_lock, programme_of
-from liftline.pipelines.store.record import read_record
+from liftline.pipelines.store.record import RunRecord, read_record
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.eligibility import Bars, barred_since
 from liftline.pipelines.targeting.opt_outs import read_opt_outs
@@ -42,7 +42,7 @@ class Amended(StepResult):
 def publish_approved(run: Run, engine: Engine, who: str) -> list[StepResult]:
     """A refusal leaves the run waiting."""
     record, approved = run.record, Approved(approved_by=who)
-    if (record.valid_until and record.valid_until <= datetime.now(UTC)) or not (run.dir / ASSIGNMENTS).exists():
+    if _has_expired(record) or not (run.dir / ASSIGNMENTS).exists():
         raise InputError(f"The list of run {record.run_id} expired before it was approved. Run the campaign again.")
     refuse_if_renumbered(run.campaign, run.home, record.inputs)
     _refuse_if_edited(run)
@@ -57,6 +57,13 @@ def publish_approved(run: Run, engine: Engine, who: str) -> list[StepResult]:
         _refuse_if_over_budget(run, membership)
         amended = _take_off_barred(run, engine, membership)
         return [approved, amended, release(with_result(run, amended), engine, live, ending)]
+
+
+def _has_expired(record: RunRecord) -> bool:
+    """Somebody who chose an old as-of gets their list, as they would have with no approval."""
+    assert record.valid_until
+    was_asked_for_expired = record.may_be_expired and record.valid_until <= record.started_at
+    return record.valid_until <= datetime.now(UTC) and not was_asked_for_expired
 
 
 def _refuse_if_edited(run: Run) -> None:

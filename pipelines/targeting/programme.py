@@ -18,8 +18,8 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.exposures import load_sends
 from liftline.pipelines.ingest.ledger import MIN_SHARE_SENT
 from liftline.pipelines.store.damage import DamagedFile
-from liftline.pipelines.store.folder import RunFolder
-from liftline.pipelines.store.history import live_record
+from liftline.pipelines.store.folder import ASSIGNMENTS, RunFolder
+from liftline.pipelines.store.history import list_runs, live_record
 from liftline.pipelines.store.ledger import Entry, assignments_of, read_ledger
 from liftline.pipelines.store.programme import ProgrammeFolder
 from liftline.pipelines.store.record import RunRecord
@@ -39,8 +39,9 @@ class Occasion:
     round: str | None
     replacing: Collection[str]
     """The campaigns whose live lists give way, its own among them."""
-    takes_free_people_only: bool = False
-    """Whether to keep clear of everybody who was allotted to another list of the round: they are its controls."""
+    is_drawing: bool = False
+    """Whether its people are still to be chosen. It then also keeps clear of lists that wait for approval, and of
+    everybody who was allotted to another list of the round: they are its controls."""
 
 
 @dataclass
@@ -87,8 +88,12 @@ def budget_left(programme: ProgrammeFolder, occasion: Occasion) -> float | None:
     if programme.settings.budget is None:
         return None
     others = {member.name for member in programme.members if member.name} - set(occasion.replacing)
-    lists = filter(None, (_open_list(programme.out_of(name), occasion) for name in others))
-    return programme.settings.budget - sum(live.spend or 0 for live in lists if _is_in_round(live, occasion))
+    return programme.settings.budget - sum(_spend_in_round(programme.out_of(name), occasion) for name in sorted(others))
+
+
+def _spend_in_round(out: Path, occasion: Occasion) -> float:
+    lists = filter(None, (_open_list(out, occasion), _waiting_list(out, occasion)))
+    return max((each.spend or 0 for each in lists if _is_in_round(each, occasion)), default=0)
 
 
 def _contacts(
@@ -98,6 +103,9 @@ def _contacts(
     out, cap = programme.out_of(str(member.name)), programme.settings.frequency_cap
     since = occasion.start - timedelta(days=cap.days if cap else 0)
     live = None if member.name in occasion.replacing else _open_list(out, occasion)
+    if member.name not in occasion.replacing and (waiting := _waiting_list(out, occasion)):
+        drawn = read_parquet(out / "runs" / waiting.run_id / ASSIGNMENTS)
+        yield f"select person_id, false as is_past from {drawn} where {_reserved(waiting, occasion, is_sent=False)}"
     try:
         lists = _recent_lists(out, since, occasion.end, occasion.wave if member.name in occasion.replacing else None)
     except DamagedFile as error:
@@ -125,7 +133,7 @@ def _contacts(
 def _reserved(live: RunRecord, occasion: Occasion, is_sent: bool) -> str:
     """SQL for the rows of another campaign's live list that no new list may hold."""
     if _is_in_round(live, occasion):
-        return "true" if occasion.takes_free_people_only and live.programme and live.programme.run_id else PICKED
+        return "true" if occasion.is_drawing and live.programme and live.programme.run_id else PICKED
     return f"{PICKED} and reason <> 'holdout' and exposed_at is null" if is_sent else PICKED
 
 
@@ -140,9 +148,21 @@ def _open_list(out: Path, occasion: Occasion) -> RunRecord | None:
     except DamagedFile:
         # The cap still counts it, from the ledger.
         return None
-    if not (live and live.as_of and live.valid_until) or (occasion.end and live.as_of >= occasion.end):
+    return live if live and _overlaps(live, occasion) else None
+
+
+def _waiting_list(out: Path, occasion: Occasion) -> RunRecord | None:
+    """The campaign's newest list, if it waits for approval. A list that is already drawn does not give way to it."""
+    runs = list_runs(out) if occasion.is_drawing else []
+    newest = next((run for run in runs if run.status in ("published", "awaiting_approval")), None)
+    if not newest or newest.status == "published" or not (out / "runs" / newest.run_id / ASSIGNMENTS).exists():
         return None
-    return live if live.valid_until > occasion.start else None
+    return newest if _overlaps(newest, occasion) else None
+
+
+def _overlaps(other: RunRecord, occasion: Occasion) -> bool:
+    assert other.as_of and other.valid_until
+    return other.valid_until > occasion.start and not (occasion.end and other.as_of >= occasion.end)
 
 
 def _recent_lists(

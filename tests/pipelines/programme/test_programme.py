@@ -19,7 +19,7 @@ from liftline.pipelines.programme.runner import ProgrammeRun, publish_lists, run
 from liftline.pipelines.store.ledger import assignments_of, read_ledger
 from liftline.pipelines.store.programme import ProgrammeFolder, programme_of
 from liftline.pipelines.store.run import Run
-from liftline.pipelines.targeting.programme import Occasion, in_holdout, programme_bars
+from liftline.pipelines.targeting.programme import Occasion, budget_left, in_holdout, programme_bars
 from liftline.pipelines.tools.programme import explain_in_programme
 from liftline.pipelines.tools.rollback import rollback
 from tests.campaigns import END, ids_in, logs_campaign, make_table, table_campaign, write_ids
@@ -153,6 +153,18 @@ def test_approval_and_rollback_leave_out_whom_the_programme_has_barred_since(hom
     rollback(home / "promo.yml", first.record.run_id)
     for name in NAMES:
         assert before[name] & barred and listed(home, name) == before[name] - barred
+
+
+def test_a_list_that_waits_for_approval_keeps_its_people_and_its_budget(home, first):
+    (home / "out" / "mail" / "latest").unlink()
+    waiting = run_of(home, first, "mail")
+    (waiting.dir / "run.json").write_text(waiting.record.changed(status="awaiting_approval").to_json())
+    programme = ProgrammeFolder.open(home / "crm.yml")
+    occasion = Occasion(AS_OF, None, waiting.record.wave, first.record.round, ["demo"], is_drawing=True)
+    with connect() as con:
+        barred = con.execute(f"from {programme_bars(con, connect, programme, occasion).in_other_campaign}").df()
+    assert set(barred["person_id"]) == set(drawn(home, "mail").index)
+    assert budget_left(programme, occasion) == BUDGET - waiting.record.spend
 
 
 def test_a_damaged_programme_file_stops_its_campaigns_and_leaving_it_does_not(home):

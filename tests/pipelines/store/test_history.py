@@ -75,10 +75,14 @@ def test_a_list_never_mixes_two_attempts(tmp_path):
         run_step(run, "publish")
 
 
-def test_an_expired_list_cannot_be_approved(tmp_path):
+def test_a_list_that_expired_while_it_waited_cannot_be_approved(tmp_path):
     campaign = campaign_with_opt_outs(tmp_path, approval=True)
     run = run_campaign(campaign, "2026-03-01")
+    (run.dir / "run.json").write_text(run.record.changed(started_at=run.record.as_of).to_json())
     assert (main(["approve", str(campaign), run.record.run_id]), live_record(run.out)) == (2, None)
+    # It had expired when it was asked for.
+    (run.dir / "run.json").write_text(run.record.to_json())
+    assert main(["approve", str(campaign), run.record.run_id]) == 0
 
 
 @pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored_campaigns").iterdir()), ids=lambda path: path.name)
