@@ -12,7 +12,7 @@ from liftline.dags.campaign import campaign_dag
 from liftline.dags.programme import programme_dag
 from liftline.dags.text import as_identifier, as_markdown, run_note
 from liftline.pipelines.config.campaign import Campaign, load_campaign, read_yaml
-from liftline.pipelines.config.programme import Programme, keys_of, load_programme, named_campaigns
+from liftline.pipelines.config.programme import Programme, is_programme, keys_of, load_programme, named_campaigns
 from liftline.pipelines.errors import InputError
 
 CAMPAIGN_KEYS = {"name", "experiment", "outcome", "campaigns"}
@@ -28,9 +28,8 @@ def campaign_dags(folder: Path | str) -> dict[str, DAG]:
     members: set[Path] = set()
     for path in sorted(path for pattern in ("[!.]*.y*ml", "[!.]*/[!.]*.y*ml") for path in folder.glob(pattern)):
         try:
-            keys = keys_of(path)
-            members |= {path.parent / file for file in named_campaigns(keys)} - {path}
-            campaigns[path] = load_programme(path) if "campaigns" in keys else load_campaign(path)
+            members |= {path.parent / file for file in named_campaigns(keys_of(path))} - {path}
+            campaigns[path] = load_programme(path) if is_programme(path) else load_campaign(path)
         # Whatever is wrong with one file, the other campaigns must keep their DAGs.
         except Exception as error:
             if _meant_as_campaign(path):

@@ -97,7 +97,8 @@ def wave_statistics(subject: str, sums: Mapping[str, Any], names: Sequence[str],
 def _ratio_figures(sums: Mapping[str, Any], design: Design) -> dict[str, Any]:
     """`lowest_ratio_p` is the least that the test could have given on this many units."""
     by_wave = list(sums["own_by_wave"].values())
-    sizes, ratio_p, lowest_p = reduce(add, by_wave, {}), 1.0, 1.0
+    sizes: dict[str, int] = reduce(add, by_wave, {})
+    ratio_p, lowest_p = 1.0, 1.0
     split: Mapping[str, float] = {}
     if design.probabilities_logged:
         ratio_p = assignment_p(sums["assignment"])

@@ -34,7 +34,9 @@ class ByShare:
             return evaluated
         curve = getattr(self, measure)
         at_evaluated, at_share = np.interp([self.rehearsed, share], np.linspace(0, 1, len(curve)), curve)
-        estimate = float(evaluated.estimate * self.rehearsed + at_share - at_evaluated) / share
+        # The curve and the evaluated list differ a little. A short list bears only its share of that.
+        offset = (evaluated.estimate * self.rehearsed - at_evaluated) * min(share / self.rehearsed, 1)
+        estimate = float(at_share + offset) / share
         margin = (evaluated.high - evaluated.low) / 2 * (self.rehearsed / share) ** 0.5
         return Interval(estimate, estimate - margin, estimate + margin)
 

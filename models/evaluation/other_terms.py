@@ -62,10 +62,10 @@ def influence_of(
 def paired_difference(estimate: float, one: Influence, other: Influence, unit: np.ndarray) -> Interval:
     """`estimate` is the first forecast less the second. What the two lists share cancels out of its range."""
     paired = interval(estimate, (one.by_row - other.by_row) * len(unit), unit)
-    larger = max(one, other, key=lambda each: each.contacts)
-    contacted = max(np.count_nonzero(larger.message != NO_CONTACT), 1)
+    larger = one if one.contacts >= other.contacts else other
+    contacted = max(int(np.count_nonzero(larger.message != NO_CONTACT)), 1)
     by_length = abs(one.contacts - other.contacts) * contacted / max(larger.contacts, 1)
-    added = min(max(np.count_nonzero(one.message != other.message), by_length), ADDED_ROWS)
+    added = min(max(int(np.count_nonzero(one.message != other.message)), by_length), ADDED_ROWS)
     margin = float(np.hypot(paired.high - estimate, 1.96 * np.sqrt(added * np.sum(larger.by_row**2) / contacted)))
     return Interval(estimate, estimate - margin, estimate + margin)
 
@@ -88,7 +88,7 @@ def spend_at_peak(
     shortfalls = [evaluator.advantage(evidence[peak], found) for found in evidence]
     plausible = np.flatnonzero([each.estimate <= PEAK_MARGINS * (each.high - each.estimate) for each in shortfalls])
     # The true peak may lie between two steps.
-    low, high = max(plausible[0] - 1, 0), min(plausible[-1] + 1, len(lists) - 1)
+    low, high = max(int(plausible[0]) - 1, 0), min(int(plausible[-1]) + 1, len(lists) - 1)
     return Interval(float(spends[peak]), float(spends[low]), float(spends[high]))
 
 

@@ -13,7 +13,7 @@ RULES = {"targeted": "the model's", "everyone": "one message", "test": "a random
 
 
 def in_words(found: WhatIf) -> str:
-    columns = [
+    columns: list[tuple[str, ...]] = [
         ("", "List", "Budget", "Most targets", "Value", "Targets", "Spend", found.outcome.capitalize(), "Profit")
     ]
     columns.append(("TODAY", *_terms(found.today), *_figures(found.today)))

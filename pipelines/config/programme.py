@@ -1,5 +1,6 @@
 """The programme file, which joins campaigns that share their customers."""
 
+import difflib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,8 @@ class Member:
 
 
 def is_programme(path: Path) -> bool:
-    return "campaigns" in keys_of(path)
+    """Also if the key is misspelt, so that the error offers the right ones."""
+    return bool(difflib.get_close_matches("campaigns", list(map(str, keys_of(path))), cutoff=0.85))
 
 
 def keys_of(path: Path) -> dict[str, Any]:

@@ -85,6 +85,7 @@ def create_always_periods(con: Connection, campaign: Campaign, out: Path, earlie
     for entry in earlier:
         path = ledger_folder(out) / entry.name / ALWAYS
         by_time[entry.as_of] += [read_parquet(path)] if path.exists() else []
+    periods: list[tuple[datetime | None, datetime | None, list[str]]]
     if not campaign.sources.exposures:
         # A table has no times.
         periods = [(None, None, ["always_listed", *(table for tables in by_time.values() for table in tables)])]

@@ -30,8 +30,8 @@ def order_fields(name: str, source: OrderColumns) -> dict[str, Field]:
 
 def measures_to_read(campaign: Campaign, live: RunRecord | None) -> list[str]:
     """All that the sources can give, if today's costs or those of an earlier wave depend on orders."""
-    earlier = [live.policy, *(account.terms for account in live.books if account.terms)] if live else []
-    if order_measures(cost for terms in (campaign.policy, *earlier) for cost in terms.costs.values()):
+    earlier = [live.policy.costs, *(account.terms.costs for account in live.books if account.terms)] if live else []
+    if order_measures(cost for costs in (campaign.policy.costs, *earlier) for cost in costs.values()):
         return available_measures(campaign.sources, campaign.outcome) if has_orders(campaign.outcome) else []
     return []
 

@@ -99,7 +99,7 @@ def start_campaign(programme_run: ProgrammeRun, file: str) -> Run:
     members = {each.file.name: each for each in ProgrammeFolder.open(programme_run.home / record.file).members}
     if file not in members:
         raise InputError(f"{record.file} no longer names {file}. Start a new run.")
-    as_of = record.requested_as_of and record.requested_as_of.isoformat()
+    as_of = record.requested_as_of.isoformat() if record.requested_as_of else None
     run = start_run(members[file].file, as_of, record.intent, record.run_id, unattended=not record.may_be_expired)
     if problem := members[file].problem:
         # Its live list must lose its opt-outs all the same.

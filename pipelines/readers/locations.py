@@ -55,7 +55,7 @@ def find_files(home: Path, pattern: str, setting: str) -> list[Path]:
 
 def files_in(folder: Path) -> list[Path]:
     """At any depth."""
-    files = [root / name for root, _, names in folder.walk(_raise, follow_symlinks=True) for name in names]
+    files = [root / name for root, _, names in folder.walk(on_error=_raise, follow_symlinks=True) for name in names]
     return data_files(folder, files, len(folder.parts))
 
 

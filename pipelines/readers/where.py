@@ -97,8 +97,8 @@ def _is_slip(given: str, other: str) -> bool:
     """007 for 7 is one. Week 12 for week 11 is not."""
     if [int(n) for n in re.findall(r"\d+", given)] != [int(n) for n in re.findall(r"\d+", other)]:
         return False
-    words = (re.sub(r"[\W\d_]", "", each) for each in (given, other))
-    return difflib.SequenceMatcher(None, *words).ratio() >= MISSPELT_FROM
+    given, other = (re.sub(r"[\W\d_]", "", each) for each in (given, other))
+    return difflib.SequenceMatcher(None, given, other).ratio() >= MISSPELT_FROM
 
 
 def sought_in(source: Source, name: str) -> list[Sought]:

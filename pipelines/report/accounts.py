@@ -46,7 +46,7 @@ class Totals(BaseModel):
     """The part of `spend` that is in no profit."""
 
 
-class Line(Account):
+class Line(Account, frozen=True):
     outcome: str | None
     running_outcomes: Interval | None = None
     """Of this list and the earlier ones that count the same thing."""

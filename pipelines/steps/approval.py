@@ -85,7 +85,7 @@ def _refuse_if_removals_are_stale(run: Run, engine: Engine) -> None:
 
 
 def _refuse_if_over_budget(run: Run, membership: Membership | None) -> None:
-    left, spend = membership and membership.budget(run.record.policy), run.record.spend
+    left, spend = membership.budget(run.record.policy) if membership else None, run.record.spend
     if left is not None and spend and spend > left + ROUNDING:
         raise InputError(
             f"The list of run {run.record.run_id} costs {spend:,.2f}, and the programme's other lists have since left "

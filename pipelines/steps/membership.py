@@ -69,7 +69,8 @@ class Membership:
         """The least of the campaign's own, its share, and what the round's other lists have left."""
         if not policy.costs:
             return None
-        budgets = (policy.budget, self.allotment and self.allotment.budget, budget_left(self.programme, self.occasion))
+        share = self.allotment.budget if self.allotment else None
+        budgets = (policy.budget, share, budget_left(self.programme, self.occasion))
         return min((budget for budget in budgets if budget is not None), default=None)
 
     def is_spent(self, policy: Policy) -> bool:

@@ -72,6 +72,8 @@ def announced(out: Path, entry: Entry, status: WaveStatus) -> Account:
         outcomes=rescaled(listed.expected_outcomes, listed.sign) if listed.expected_outcomes else None,
         profit=listed.expected_profit,
     )
+    if tested := sum(test.contacts for test in listed.new_messages.values() if listed.expected_outcomes):
+        account = account.changed(note=f"Its forecast leaves out the {tested:,} contacts that test a new offer.")
     terms = terms_of(listed, listed.outcome or _outcome_in_ledger(entry, listed))
     return account.changed(terms=terms, status="untracked" if terms.outcome.is_logged else status).with_forecast(
         forecast

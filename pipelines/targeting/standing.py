@@ -18,10 +18,27 @@ from liftline.pipelines.store.stored_list import StoredList
 from liftline.pipelines.targeting.policy import policy_of
 
 Reason = Literal[
-    *("targeted", "explored", "tested", "added_by_hand"),
-    *("held_out", "unprofitable", "beyond_budget", "beyond_limit", "not_drawn", "not_picked", "withdrawn"),
-    *("opted_out", "outside_audience", "capped", "without_overlap", "programme_holdout", "other_campaign"),
-    *("not_eligible", "forgotten", "unknown", "no_list"),
+    "targeted",
+    "explored",
+    "tested",
+    "added_by_hand",
+    "held_out",
+    "unprofitable",
+    "beyond_budget",
+    "beyond_limit",
+    "not_drawn",
+    "not_picked",
+    "withdrawn",
+    "opted_out",
+    "outside_audience",
+    "capped",
+    "without_overlap",
+    "programme_holdout",
+    "other_campaign",
+    "not_eligible",
+    "forgotten",
+    "unknown",
+    "no_list",
 ]
 # By their names in excluded.parquet and in the counts. Each is said of the person or of a housemate.
 EXCLUSIONS: dict[str, tuple[Reason, str]] = {

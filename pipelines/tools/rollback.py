@@ -43,7 +43,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
         if valid_until:
             record = record.changed(valid_until=parse_moment(valid_until, campaign.timezone, "--valid-until"))
         run = Run(folder, campaign, record)
-        membership = for_drawn_list(run, programme, record.started_at, None) if programme else None
+        membership = for_drawn_list(run, programme, _sent_from(record, live), None) if programme else None
         if membership:
             if membership.is_spent(record.policy):
                 raise InputError(SPENT)
@@ -68,6 +68,12 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
     # For a list that the campaign left under an earlier name.
     take_off_opt_outs(run)
     return run
+
+
+def _sent_from(record: RunRecord, live: RunRecord | None) -> datetime:
+    """Now, unless the list has expired. Past weeks are then being replayed, and the live list says which one it is."""
+    has_expired = record.valid_until and record.valid_until <= record.started_at
+    return live.as_of if has_expired and live and live.as_of else record.started_at
 
 
 def _as_new_run(earlier: RunRecord, folder: Path) -> RunRecord:

@@ -165,7 +165,10 @@ class _List:
         if settings == self.record.policy:
             return self
         record = self.record.changed(policy=settings)
-        verdict = judge(test := self.stored.test(record, held_out_only=False), self.stored.error_rate)
+        # A programme shares out its budget only after the gate.
+        is_shared = record.programme and record.programme.run_id
+        judged = record.changed(policy=settings.model_copy(update={"budget": None})) if is_shared else record
+        verdict = judge(test := self.stored.test(judged, held_out_only=False), self.stored.error_rate)
         return _List.draw(self.stored, record.changed(rule=verdict.rule, best_arm=verdict.best_arm), test)
 
     @property

@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 
 from benchmarks.experiments import Scenario, simulate
 from benchmarks.validity import verdict
+from liftline.models.core.estimate import Interval
 from liftline.models.core.sampling import downsample_control, held_out, uniform_draw
 from liftline.models.core.trial import Trial
+from liftline.models.evaluation.forecast import ByShare
 from liftline.models.learners import OneModel
 
 
@@ -58,3 +60,9 @@ def test_the_gate_picks_the_list_that_the_evidence_supports(effects, rule, prove
 
 def test_messages_are_matched_to_people_even_when_all_gain_the_same():
     assert verdict_for([lambda x: 0.2 * (x > 0), lambda x: 0.2 * (x < 0)]).rule == "targeted"
+
+
+def test_a_short_list_bears_only_its_share_of_the_gap_between_the_curve_and_the_evaluated_list():
+    by_share = ByShare(rehearsed=0.5, outcomes=np.linspace(0, 0.3, 101).tolist(), gain=[])
+    for share in (0.01, 0.1, 0.5):
+        assert by_share.per_contact("outcomes", Interval(0.34, 0.31, 0.37), share).estimate == pytest.approx(0.34)
