@@ -13,7 +13,7 @@ from liftline.pipelines.publishing.companions import count_missing_removals
 from liftline.pipelines.publishing.latest import locked_latest
 from liftline.pipelines.publishing.manifest import changed_files
 from liftline.pipelines.steps.audience import capped_for_list, end_of_list
-from liftline.pipelines.steps.membership import Membership, added_by_hand, for_drawn_list
+from liftline.pipelines.steps.membership import ROUNDING, Membership, added_by_hand, for_drawn_list
 from liftline.pipelines.steps.release import Ending, publish_status, release
 from liftline.pipelines.steps.result import StepResult, with_result
 from liftline.pipelines.store.folder import ASSIGNMENTS
@@ -23,8 +23,6 @@ from liftline.pipelines.store.record import RunRecord, read_record
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.eligibility import Bars, barred_since
 from liftline.pipelines.targeting.opt_outs import read_opt_outs
-
-ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.eligibility import Bars
 from liftline.pipelines.targeting.programme import Occasion, budget_left, programme_bars
 
+ROUNDING = 1e-6
 SPENT = "The programme's budget goes to its other campaigns. Only a run of the programme shares it out afresh."
 
 

@@ -20,7 +20,7 @@ from liftline.pipelines.publishing.amending import copy_list
 from liftline.pipelines.publishing.latest import locked_latest, make_latest
 from liftline.pipelines.publishing.staging import stage
 from liftline.pipelines.runner import finish, take_off_opt_outs
-from liftline.pipelines.steps.membership import SPENT, Membership, added_by_hand, for_drawn_list
+from liftline.pipelines.steps.membership import ROUNDING, SPENT, Membership, added_by_hand, for_drawn_list
 from liftline.pipelines.steps.writing import Written, write_list
 from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, new_run_id
 from liftline.pipelines.store.ledger import assignments_of
@@ -114,6 +114,12 @@ def _write_again(run: Run, engine: Engine, membership: Membership | None) -> Wri
             if not staged.targets_by_arm:
                 raise InputError(
                     f"Everybody on the list of run {record.restored_run} is now suppressed or capped. Choose another."
+                )
+            left = record.policy.budget
+            if membership and left and left != run.campaign.policy.budget and staged.spend > left + ROUNDING:
+                raise InputError(
+                    f"The list of run {record.restored_run} would cost {staged.spend:,.2f}, and the other lists of "
+                    f"{membership.programme.file.name} leave {left:,.2f} of its budget. Raise that, or choose another."
                 )
             return write_list(run, engine, staged, bars.opt_outs)
 

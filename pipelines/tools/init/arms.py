@@ -21,7 +21,7 @@ def find_arm_names(sample: Sample, settings: Settings) -> Settings:
     for label in sample.labels(arm):
         alike["control" if label in names.CONTROL else names.without_dates(label).lower()].append(label)
     waves = _waves(sample, settings)
-    renamed: dict[str, str] = {}
+    renamed: dict[str, Setting] = {}
     for name, labels in alike.items():
         used_in = [set(waves[sample.holds(arm, [label])]) for label in labels]
         if name and len(labels) > 1 and not any(one & other for one, other in combinations(used_in, 2)):
