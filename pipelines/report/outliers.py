@@ -13,7 +13,12 @@ class Outlier(NamedTuple):
     outcome: float
 
 
-def outlier_note(outliers: Sequence[Outlier], next_largest: float, effects_without: Mapping[str, Interval]) -> str:
+def outlier_note(
+    outliers: Sequence[Outlier],
+    next_largest: float,
+    effects_without: Mapping[str, Interval],
+    result: str = "the result",
+) -> str:
     """Ids stand in single quotes, and only in a note, which is where `liftline forget` looks for them."""
     people = "; ".join(f"'{each.person_id}', in {each.arm}, has {each.outcome:,.2f}" for each in outliers)
     effects = ", and ".join(f"of '{arm}' is {with_range(effect, False)}" for arm, effect in effects_without.items())
@@ -21,7 +26,7 @@ def outlier_note(outliers: Sequence[Outlier], next_largest: float, effects_witho
         ("One outcome decides", "it") if len(outliers) == 1 else (f"{len(outliers)} outcomes decide", "them")
     )
     return (
-        f"{subject} the result: person {people}, where the next largest is {next_largest:,.2f}. Without {them}, the "
+        f"{subject} {result}: person {people}, where the next largest is {next_largest:,.2f}. Without {them}, the "
         f"effect {effects}. To limit what one person can add, set outcome.cap."
     )
 

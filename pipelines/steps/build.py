@@ -21,7 +21,7 @@ from liftline.pipelines.store.folder import FEATURES
 from liftline.pipelines.store.ledger import earlier_entries
 from liftline.pipelines.store.lists import SentList, UnsentList
 from liftline.pipelines.store.run import Run
-from liftline.pipelines.validation.lists import review_silent_log
+from liftline.pipelines.validation.lists import review_partly_logged, review_silent_log
 from liftline.pipelines.validation.undeclared_design import review_design
 
 
@@ -70,8 +70,9 @@ def build(run: Run, engine: Engine) -> list[StepResult]:
 def _match_lists(con: Connection, run: Run, has_effects: bool) -> Matched:
     assert run.record.as_of
     unsent = read_unsent_lists(con, has_effects)
-    doubts = review_silent_log(run.campaign, unsent, run.record.as_of)
-    return Matched(sent_lists=read_sent_lists(con), unsent_lists=unsent, doubts=doubts)
+    partly = doubted(run, review_partly_logged(run.campaign, sent := read_sent_lists(con), run.record.as_of))
+    doubts = review_silent_log(run.campaign, unsent, run.record.as_of) + partly.doubts
+    return Matched(sent_lists=sent, unsent_lists=unsent, doubts=doubts, anomalies=partly.anomalies)
 
 
 def _resolve_arms(con: Connection, run: Run) -> ArmsResolved:

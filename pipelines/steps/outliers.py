@@ -24,13 +24,29 @@ def review_outliers(
     """`judge` gave `verdict` on `data`, and is asked again without the outliers."""
     trial = data.trial
     if not len(rows := decisive_rows(trial, adjustment)):
-        return StepResult()
-    ids = read_names(folder, data.rows.iloc[rows], "person_id")
-    outliers = [Outlier(id, trial.arms[trial.arm[row]], trial.outcome[row]) for id, row in zip(ids, rows, strict=True)]
-    rest = without_outcomes(trial, rows)
+        return _of_newest_wave(folder, data, adjustment)
+    outliers, rest = _named(folder, data, rows), without_outcomes(trial, rows)
     note = outlier_note(outliers, np.abs(rest.outcome).max(), average_effects(rest, adjustment))
     instead = "" if verdict.rule == "hold" else _instead(verdict, judge(replace(data, trial=rest)))
     return StepResult(notes=[note], doubts=[outlier_doubt(outliers, instead)] if instead else [])
+
+
+def _of_newest_wave(folder: RunFolder, data: Dataset, adjustment: np.ndarray | None) -> StepResult:
+    """An outcome that is lost among all the waves may still decide the result that is reported for the last."""
+    is_newest = (data.rows["period"] == data.rows["period"].max()).to_numpy()
+    if is_newest.all() or adjustment is not None:
+        return StepResult()
+    if not len(rows := decisive_rows(newest := data.trial.take(is_newest))):
+        return StepResult()
+    rest, places = without_outcomes(newest, rows), np.flatnonzero(is_newest)[rows]
+    result = f"the result of {data.rows['wave'].iloc[places[0]]}"
+    note = outlier_note(_named(folder, data, places), np.abs(rest.outcome).max(), average_effects(rest), result)
+    return StepResult(notes=[note])
+
+
+def _named(folder: RunFolder, data: Dataset, rows: np.ndarray) -> list[Outlier]:
+    trial, ids = data.trial, read_names(folder, data.rows.iloc[rows], "person_id")
+    return [Outlier(id, trial.arms[trial.arm[row]], trial.outcome[row]) for id, row in zip(ids, rows, strict=True)]
 
 
 def _instead(verdict: Verdict, without: Verdict) -> str:

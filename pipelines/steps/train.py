@@ -33,6 +33,7 @@ from liftline.pipelines.training.fading import faded, find_fades, last_move
 from liftline.pipelines.training.learning import EVALUATED, PUBLISHED, WITHOUT_FOLD, usable_learners
 from liftline.pipelines.training.orders import fit_order_models, save_order_models
 from liftline.pipelines.training.samples import Sample, read_kept, read_sample
+from liftline.pipelines.validation.moved_effect import review_move
 
 # More folds let each model see more rows, which matters only while rows are scarce.
 FEW_ROWS = 100_000
@@ -51,15 +52,17 @@ def train(run: Run, engine: Engine) -> TrainResult:
     name, learner = _choose_learner(run, data, kept)
     rows_by_model, sample = _rows_by_model(run, data, kept), read_sample(run.folder, data, kept)
 
-    fades = {}
+    fades, doubts = {}, list[str]()
     if run.campaign.model.fade:
         remembered = find_precedents(run.folder, run.campaign, run.record.arms).fades
         fades = find_fades(data, sample, rows_by_model[EVALUATED], remembered)
+        if (moved_in := last_move(fades)) and moved_in not in remembered:
+            doubts = review_move(moved_in, run.folder.details("event_days") or {}, run.campaign.outcome.events)
 
     trial = faded(data, fades)
     order_models = _fit_order_models(run.record.order_measures, sample, trial, rows_by_model)
     _save_models(run.folder, _fit_models(learner, sample, trial, rows_by_model), order_models)
-    return TrainResult(learner=name, fades=fades, effect_moved_in=last_move(fades))
+    return TrainResult(learner=name, fades=fades, effect_moved_in=last_move(fades), doubts=doubts)
 
 
 def _choose_learner(run: Run, data: Dataset, kept: np.ndarray) -> tuple[str, Learner]:

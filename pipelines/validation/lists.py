@@ -1,9 +1,11 @@
 """What follows from how the earlier lists were sent: which cannot be learnt from, and when the next must wait."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.core.wording import moment
+from liftline.pipelines.store.anomalies import Anomaly
 from liftline.pipelines.store.lists import SentList, UnsentList
 
 # A list is analysed as assigned, so one that mostly stayed unsent would teach that the message does little.
@@ -29,6 +31,19 @@ def why_not_learnt_from(sent: SentList) -> str:
             f"are no control group for those it explored. {OTHER_CAMPAIGNS}"
         )
     return ""
+
+
+def review_partly_logged(campaign: Campaign, sent_lists: list[SentList], as_of: datetime) -> Iterator[Anomaly]:
+    """A log that lacks a day of sends looks like a list that mostly stayed unsent, and blinds the frequency cap."""
+    cap = campaign.policy.frequency_cap
+    for sent in sent_lists:
+        if cap and sent.share_sent < MIN_SHARE_SENT and sent.first_send >= as_of - timedelta(days=cap.days):
+            message = (
+                f"sources.exposures has only {sent.sent:,} of the {sent.listed:,} rows of {sent.wave}, so the "
+                "frequency cap may miss people. If the export lacks some days, correct it and run again. Approve only "
+                "if the others were not sent."
+            )
+            yield Anomaly(kind="partly_logged_list", subject=sent.wave, message=message)
 
 
 def review_silent_log(campaign: Campaign, unsent: list[UnsentList], as_of: datetime) -> list[str]:
