@@ -235,7 +235,7 @@ def test_the_demo_s_files_are_recognised(tmp_path, scenario):
         edit(path, "scale: ", f"scale: {written.outcome.survey.scale}")
     guessed = load_campaign(path)
     assert guessed.sources == written.sources.model_copy(update={"truth": None, "votes": None})
-    assert guessed.experiment == written.experiment.model_copy(update={"split": None})
+    assert guessed.experiment == written.experiment.model_copy(update={"split": []})
     assert len(run_to("validate", path).record.arms) == 2
 
 
