@@ -1,5 +1,6 @@
 """Lists as next week's experiment. benchmarks/closed_loop.py is the full version."""
 
+import json
 import shutil
 
 import numpy as np
@@ -115,6 +116,25 @@ def test_a_side_experiment_on_the_holdout_is_counted_and_leaves_the_list_unmeasu
     assert (sent.sent, sent.late, sent.late_or_repeated) == (len(listed), len(late), len(late))
     assert {wave.wave: wave.used for wave in record.waves} == {"pilot": True, FIRST: False, "side": True}
     assert (account.contacted, account.incremental_outcomes, account.profit) == (len(listed), None, None)
+
+
+@pytest.mark.parametrize("is_sent", [True, False])
+def test_an_unnamed_experiment_on_a_lists_day_keeps_exactly_its_own_rows(world, is_sent):
+    sources = json.loads((world.folder / "campaign.yml").read_text())["sources"]
+    del sources["exposures"]["wave"]
+    world.configure(sources=sources)
+    drawn, listed = ledger(world), world.published(1)[["id", "arm"]]
+    side = pd.DataFrame({"id": drawn["person_id"], "arm": world.random.choice(["coupon", "holdout"], len(drawn))})
+    side.assign(at=START + WEEK + pd.Timedelta(hours=10)).to_csv(world.folder / "sends/side.csv", index=False)
+    if is_sent:
+        late = listed[::7].assign(at=START + WEEK + pd.Timedelta(days=2))
+        late.to_csv(world.folder / "sends/late.csv", index=False)
+        world.log(listed.drop(late.index), 1)
+    world.live(1, side["id"][side["arm"] == "coupon"])
+    run = checked(world)
+    assert [sent.sent for sent in run.record.sent_lists] == ([len(listed)] if is_sent else [])
+    rows = training(run).query("wave == '2026-01-12'")
+    assert sorted(zip(rows["person_id"], rows["arm"], strict=True)) == sorted(side.itertuples(index=False, name=None))
 
 
 def test_the_next_list_knows_the_cap_the_result_and_whom_to_remove(world):

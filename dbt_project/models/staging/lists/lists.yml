@@ -13,10 +13,19 @@ models:
     description: >
       A batch goes to the list that it names. Otherwise it goes to the list that matches most of its rows, if that is at
       least half of them. Where the user's own experiments log no controls to tell them apart by, it takes 95%.
+  - name: stg_experiment_day_people
+    description: >
+      With no wave name, an experiment and a list that go out on one day share a batch. These are the listed people in
+      such a batch, each with their first send that matches the list, or else their control row. They are due if no
+      earlier batch of the list reached them, nor a later one where the experiment has listed people as controls.
+  - name: stg_experiment_day_lists
+    description: >
+      The list whose sends share a day with an experiment. Nobody who is due may be only a control. That must be too
+      unlikely for a random draw (p < 0.001), unless the list has started and no control at all is on it.
   - name: stg_list_sends
     description: >
-      The logged rows of those batches. One that has only a date moves up to its list's cut-off, so that it cannot
-      become its own feature.
+      The logged rows of a list's batches, and each due person's first send on a day shared with an experiment.
+      One that has only a date moves up to its list's cut-off, so that it cannot become its own feature.
   - name: stg_list_versions
     description: Of a list that was published more than once, the version whose people the sends reach most.
   - name: stg_list_starts
@@ -113,9 +122,133 @@ unit_tests:
     expect:
       rows: [{wave_key: list-a, list_wave: list-a}]
 
+  - name: a_listed_person_on_an_experiments_day_is_due_until_the_list_reaches_them
+    model: stg_experiment_day_people
+    given:
+      - input: source('raw', 'lists')
+        rows: [{entry_number: 1, list_wave: list-a, listed_as_of: "2026-03-02 06:00:00", valid_until: "2026-03-09"}]
+      - input: ref('stg_listed')
+        rows:
+          - {entry_number: 1, person_key: 1, arm_key: mail}
+          - {entry_number: 1, person_key: 2, arm_key: mail}
+          - {entry_number: 1, person_key: 3, arm_key: mail}
+          - {entry_number: 1, person_key: 4, arm_key: call}
+      - input: ref('stg_batch_lists')
+        rows: [{wave_key: "", sent_on: "2026-03-02", list_wave: list-a}, {wave_key: "", sent_on: "2026-03-05", list_wave: list-a}]
+      # The experiment of 3 March has no listed control, and that of 4 March has two.
+      - input: ref('stg_batched_sends')
+        format: sql
+        rows: |
+          select
+              source_row, person_key, wave_key, arm_key, arm_key <> 'held' as is_contact,
+              cast(logged as timestamp) as exposed_at, cast(cast(logged as timestamp) as date) as sent_on,
+              cast(control as timestamp) as last_control_at
+          from (values
+              (1, 1, '', 'mail', '2026-03-02 09:00:00', null),
+              (2, 1, '', 'mail', '2026-03-03 10:00:00', '2026-03-03 10:00:00'),
+              (3, 2, '', 'mail', '2026-03-03 10:00:00', '2026-03-03 10:00:00'),
+              (4, 2, '', 'mail', '2026-03-03 09:00:00', '2026-03-03 10:00:00'),
+              (5, 3, '', 'mail', '2026-03-03 09:00:00', '2026-03-03 10:00:00'),
+              (6, 4, '', 'mail', '2026-03-03 10:00:00', '2026-03-03 10:00:00'),
+              (7, 9, '', 'held', '2026-03-03 10:00:00', '2026-03-03 10:00:00'),
+              (8, 2, '', 'held', '2026-03-04 08:00:00', '2026-03-04 08:00:00'),
+              (9, 2, '', 'mail', '2026-03-04 09:00:00', '2026-03-04 08:00:00'),
+              (10, 3, '', 'mail', '2026-03-04 08:00:00', '2026-03-04 08:00:00'),
+              (11, 4, '', 'held', '2026-03-04 08:00:00', '2026-03-04 08:00:00'),
+              (12, 3, '', 'mail', '2026-03-05 09:00:00', null),
+              (13, 2, 'named', 'mail', '2026-03-06 09:00:00', '2026-03-06 09:00:00'),
+              (14, 2, '', 'mail', '2026-03-01 09:00:00', '2026-03-01 09:00:00'),
+              (15, 2, '', 'mail', '2026-04-06 09:00:00', '2026-04-06 09:00:00')
+          ) as log (source_row, person_key, wave_key, arm_key, logged, control)
+    expect:
+      format: csv
+      rows: |
+        source_row,is_match,is_contact,has_listed_controls,is_due
+        2,true,true,false,false
+        4,true,true,false,true
+        5,true,true,false,true
+        6,false,true,false,true
+        9,true,true,true,true
+        10,true,true,true,false
+        11,false,false,true,true
+
+  - name: a_list_shares_an_experiments_day_unless_the_experiment_may_have_drawn_its_people
+    model: stg_experiment_day_lists
+    given:
+      - {input: "source('raw', 'settings')", rows: [{min_share_sent: 0.05}]}
+      - {input: "ref('stg_listed')", format: sql, rows: "select entry_number from range(1, 4) as l (entry_number), range(1600)"}
+      # List 1 went out on day 1, and list 2 had only a proof.
+      - input: ref('stg_batch_lists')
+        rows: [{wave_key: a, sent_on: "2026-03-01", list_wave: list-1}, {wave_key: b, sent_on: "2026-03-01", list_wave: list-2}]
+      - input: ref('stg_batch_fits')
+        rows:
+          - {wave_key: a, sent_on: "2026-03-01", list_wave: list-1, entry_number: 1, matched: 1402}
+          - {wave_key: b, sent_on: "2026-03-01", list_wave: list-2, entry_number: 2, matched: 1}
+      # Each day has 86 controls and 199 sends.
+      - input: ref('stg_batched_sends')
+        format: sql
+        rows: |
+          select '' as wave_key, make_date(2026, 3, day) as sent_on, n >= 86 as is_contact
+          from range(2, 10) as days (day), range(285) as people (n)
+      - input: ref('stg_experiment_day_people')
+        format: sql
+        rows: |
+          select
+              make_date(2026, 3, day) as sent_on, entry_number, 'list-' || entry_number as list_wave,
+              is_contact, is_contact as is_match, is_due, has_listed_controls
+          from (values
+              (2, 1, 113, true, true, false), -- late sends beside a test on the holdout
+              (2, 2, 40, true, true, false),  -- some of whom are on another list too
+              (3, 1, 2, true, true, false),   -- a trickle of a list that has started
+              (4, 2, 2, true, true, false),   -- a chance overlap with an unsent list
+              (5, 2, 113, true, true, true),  -- an unsent list's people in both arms
+              (5, 2, 50, false, true, true),
+              (6, 1, 2, true, true, true),    -- a test on a sent list's people, two of whom it had missed
+              (6, 1, 80, false, false, true),
+              (7, 1, 113, true, true, true),  -- the same, beside late sends
+              (7, 1, 80, false, false, true),
+              (8, 3, 113, true, true, false), -- a list that starts on an experiment's day
+              (9, 3, 2, true, true, false)    -- and its trickle
+          ) as groups (day, entry_number, people, is_contact, is_due, has_listed_controls)
+          inner join range(113) as numbers (n) on n < people
+    expect:
+      format: csv
+      rows: |
+        sent_on,list_wave
+        2026-03-02,list-1
+        2026-03-03,list-1
+        2026-03-07,list-1
+        2026-03-08,list-3
+        2026-03-09,list-3
+
+  - name: on_an_experiments_day_a_list_takes_only_a_due_persons_first_send
+    model: stg_list_sends
+    given:
+      - {input: "source('raw', 'lists')", rows: [{list_wave: list-a}]}
+      - {input: "ref('stg_batch_lists')", rows: []}
+      - input: ref('stg_batched_sends')
+        rows: [{source_row: 1}, {source_row: 2}, {source_row: 3}, {source_row: 4}, {source_row: 5}, {source_row: 6}]
+      - input: ref('stg_experiment_day_lists')
+        rows:
+          - {sent_on: "2026-03-03", entry_number: 1, list_wave: list-a}
+          - {sent_on: "2026-03-04", entry_number: 1, list_wave: list-a}
+      - input: ref('stg_experiment_day_people')
+        format: csv
+        rows: |
+          source_row,person_key,sent_on,entry_number,list_wave,is_match,is_due
+          1,1,2026-03-02,1,list-a,true,true
+          2,1,2026-03-03,1,list-a,true,true
+          3,1,2026-03-04,1,list-a,true,true
+          4,2,2026-03-03,1,list-a,true,false
+          5,3,2026-03-03,1,list-a,false,true
+    expect:
+      rows: [{source_row: 2, list_wave: list-a}]
+
   - name: a_send_never_comes_before_its_list
     model: stg_list_sends
     given:
+      - {input: "ref('stg_experiment_day_people')", rows: []}
+      - {input: "ref('stg_experiment_day_lists')", rows: []}
       - {input: "source('raw', 'lists')", rows: [{list_wave: list-a, listed_at: "2026-03-02 06:00:00"}]}
       - {input: "ref('stg_batch_lists')", rows: [{wave_key: w, sent_on: "2026-03-02", list_wave: list-a}]}
       - {input: "ref('stg_batched_sends')", rows: [{wave_key: w, sent_on: "2026-03-02", exposed_at: "2026-03-02"}]}
@@ -220,8 +353,7 @@ unit_tests:
       - {input: "source('raw', 'settings')", rows: [{delay_days: 0, window_days: 7}]}
       - {input: "source('raw', 'lists')", rows: [{entry_number: 1, list_wave: list-a, listed_at: "2026-03-02"}]}
       - {input: "ref('stg_list_starts')", rows: [{entry_number: 1, list_wave: list-a, first_send: "2026-03-02 09:00:00"}]}
-      - input: ref('stg_batch_lists')
-        rows: [{wave_key: own, sent_on: "2026-03-02", list_wave: list-a}, {wave_key: next, sent_on: "2026-03-05", list_wave: list-b}]
+      - {input: "ref('stg_list_sends')", rows: [{source_row: 2, list_wave: list-a}, {source_row: 5, list_wave: list-b}]}
       - input: source('raw', 'ledger')
         format: csv
         rows: |
@@ -233,14 +365,14 @@ unit_tests:
       - input: ref('stg_batched_sends')
         format: csv
         rows: |
-          person_key,wave_key,sent_on,exposed_at,arm_key,is_contact
-          1,side,2026-03-04,2026-03-04 09:00:00,mail,true
-          2,own,2026-03-02,2026-03-02 09:00:00,mail,true
-          3,side,2026-03-04,2026-03-04 09:00:00,held,false
-          3,before,2026-03-01,2026-03-01 09:00:00,mail,true
-          3,next,2026-03-05,2026-03-05 09:00:00,mail,true
-          3,last hour,2026-03-09,2026-03-09 08:00:00,mail,true
-          4,side,2026-03-04,2026-03-04 09:00:00,call,true
+          source_row,person_key,exposed_at,arm_key,is_contact
+          1,1,2026-03-04 09:00:00,mail,true
+          2,2,2026-03-02 09:00:00,mail,true
+          3,3,2026-03-04 09:00:00,held,false
+          4,3,2026-03-01 09:00:00,mail,true
+          5,3,2026-03-05 09:00:00,mail,true
+          6,3,2026-03-09 08:00:00,mail,true
+          7,4,2026-03-04 09:00:00,call,true
     expect:
       rows: [{list_wave: list-a, person_key: 1}, {list_wave: list-a, person_key: 2}]
 

@@ -14,8 +14,8 @@ with spans as (
 contacts as (
     select sends.person_key, sends.arm_key, exposed_at, list_wave as sent_for
     from {{ ref('stg_batched_sends') }} as sends
-    left join {{ ref('stg_batch_lists') }} using (wave_key, sent_on)
-    where is_contact
+    left join {{ ref('stg_list_sends') }} using (source_row)
+    where sends.is_contact
 )
 
 select distinct list_wave, person_key
