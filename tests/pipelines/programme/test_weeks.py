@@ -25,7 +25,7 @@ def played(tmp_path_factory):
 def test_spark_draws_the_lists_of_duckdb_and_the_holdout_measures_what_was_added(played, tmp_path):
     world, weeks = played
     twin = shutil.copytree(world.folder, tmp_path / "twin", symlinks=True)
-    with spark_cluster(tmp_path / "cluster") as cluster:
+    with spark_cluster(tmp_path) as cluster:
         for name in COSTS:
             edit(twin / f"{name}.yml", **cluster.settings(rows_per_part=12_000))
         on_spark = run_programme(twin / "crm.yml", "2026-01-19")
