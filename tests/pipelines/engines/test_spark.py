@@ -134,6 +134,7 @@ class TestInOneSession:
         with holding_spark():
             yield
 
+    @pytest.mark.long
     def test_the_voter_example_gives_the_results_of_duckdb(self, cluster, tmp_path):
         file = write_demo(tmp_path / "voter", "voter")
         twin = twin_on_spark(file, cluster.settings(rows_per_part=12_000))

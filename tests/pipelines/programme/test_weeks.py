@@ -33,7 +33,8 @@ def test_spark_draws_the_lists_of_duckdb_and_the_holdout_measures_what_was_added
 
     for name, record in on_duckdb.campaigns.items():
         assert (record.status, on_spark.campaigns[name].status) == ("published", "published")
-        assert record.counts["at_frequency_cap"] == on_spark.campaigns[name].counts["at_frequency_cap"] > 0
+        for excluded in ("in_programme_holdout", "in_other_campaign"):
+            assert record.counts[excluded] == on_spark.campaigns[name].counts[excluded] > 0
         lists = [ids_in(home / "out" / name / "latest") for home in (world.folder, twin)]
         assert len(lists[0] & lists[1]) >= 0.99 * max(map(len, lists))
     assert on_spark.record.holdout_results == on_duckdb.record.holdout_results

@@ -148,7 +148,7 @@ class Team:
     ("seed", "weeks"),
     [
         (0, 6),
-        pytest.param(1, 12, marks=pytest.mark.slow),
+        pytest.param(1, 12, marks=pytest.mark.long),
         pytest.param(2, 12, marks=pytest.mark.long),
         pytest.param(3, 12, marks=pytest.mark.long),
     ],
