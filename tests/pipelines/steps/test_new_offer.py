@@ -22,7 +22,9 @@ def test_a_named_offer_is_tested_awaited_and_then_chosen(tmp_path):
     first, listed = world.run(1), world.published(1)
     test, tested = first.record.new_messages[OFFER], listed[listed["arm"] == OFFER]
     assert (test.contacts, set(tested["reason"]), first.record.spend) == (len(tested), {"test"}, world.budget)
-    assert test.contacts == test.needed and "should be settled by 2026-01-18" in (first.dir / "report.html").read_text()
+    # It may take a third of the budget, and so needs a second list.
+    assert (test.spend, test.lists_to_go) == (world.budget / 3, 1)
+    assert "should be settled by 2026-01-25" in (first.dir / "report.html").read_text()
     model = load_model(file)
     assert list(model.score(dict.fromkeys(model.inputs)).uplift) == ["coupon"]
 
@@ -30,7 +32,9 @@ def test_a_named_offer_is_tested_awaited_and_then_chosen(tmp_path):
     world.log(listed[["id", "arm"]].replace(OFFER, "FreeShip"), 1)
     world.live(1, listed["id"])
     early = run_campaign(file, str((START + 1.6 * WEEK).date()))
-    assert (early.record.new_messages["FreeShip"].status, set(targets(early.dir)["arm"])) == ("waiting", {"coupon"})
+    going_on, offered = early.record.new_messages["FreeShip"], targets(early.dir).query("arm == 'FreeShip'")
+    assert (going_on.waiting, set(offered["reason"])) == (test.contacts, {"test"})
+    assert len(offered) == going_on.needed - going_on.waiting
     assert set(targets(rollback(file).dir)["arm"]) == {"coupon", OFFER}
 
     # Nothing needs the name any longer.
