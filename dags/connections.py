@@ -3,8 +3,8 @@
 from airflow.sdk import Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
 
+from liftline.pipelines.core.credentials import Credentials
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.readers.credentials import Credentials
 
 
 def from_airflow(connection: str) -> Credentials:
@@ -12,4 +12,6 @@ def from_airflow(connection: str) -> Credentials:
         found = Connection.get(connection)
     except AirflowNotFoundException:
         raise InputError(f"Airflow has no connection '{connection}'. Add it under Admin, Connections.") from None
-    return Credentials(found.host, found.port, found.login, found.password, found.schema, found.extra_dejson)
+    return Credentials(
+        found.host, found.port, found.login, found.password, found.schema, found.extra_dejson, found.conn_type
+    )

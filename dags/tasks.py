@@ -13,8 +13,8 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from liftline.dags import FOLDER_KEY
 from liftline.dags.connections import from_airflow
 from liftline.dags.text import as_identifier, as_markdown, run_note
+from liftline.pipelines.core.credentials import LOOKUP
 from liftline.pipelines.errors import InputError, LiftlineError
-from liftline.pipelines.readers.credentials import LOOKUP
 from liftline.pipelines.report.decision import headline
 from liftline.pipelines.report.findings import findings
 from liftline.pipelines.runner import approve, decline, run_step, start_run, take_off_opt_outs

@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from liftline.pipelines.config.reading import Source
+from liftline.pipelines.core.credentials import credentials_of, from_uri, without_secrets
 from liftline.pipelines.core.database import identifier
 from liftline.pipelines.core.extras import require_postgres_extra
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.readers.credentials import credentials_of, from_uri, without_secrets
 from liftline.pipelines.readers.refusals import is_full_disk, outage
 from liftline.pipelines.readers.statements import as_subquery
 

@@ -10,9 +10,9 @@ from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow import fs
 
 from liftline.pipelines.config.reading import S3, Source
+from liftline.pipelines.core.credentials import credentials_of, without_secrets
 from liftline.pipelines.core.database import Connection, scratch_file
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.readers.credentials import credentials_of, without_secrets
 from liftline.pipelines.readers.partitions import data_files
 from liftline.pipelines.readers.refusals import is_full_disk, outage
 

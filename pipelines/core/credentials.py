@@ -22,6 +22,8 @@ class Credentials:
     password: str | None = None
     schema: str | None = None
     extra: dict[str, Any] = field(default_factory=dict)
+    conn_type: str | None = None
+    """Such as postgres, aws or snowflake."""
 
 
 def from_uri(uri: str) -> Credentials:
@@ -30,7 +32,13 @@ def from_uri(uri: str) -> Credentials:
     # Unlike `hostname`, this keeps the case of a socket's folder.
     host = re.sub(r":\d*$", "", parts.netloc.rpartition("@")[2]).strip("[]")
     host, login, password, schema = (unquote(each or "") for each in (host, parts.username, parts.password, parts.path))
-    return Credentials(host, parts.port, login, password, schema[1:], json.loads(extra.pop("__extra__", "{}")) | extra)
+    extra = json.loads(extra.pop("__extra__", "{}")) | extra
+    return Credentials(host, parts.port, login, password, schema[1:], extra, _conn_type(parts.scheme))
+
+
+def _conn_type(written: str | None) -> str | None:
+    """As Airflow normalises it. A URI's scheme cannot hold an underscore."""
+    return "postgres" if written == "postgresql" else (written or "").replace("-", "_") or None
 
 
 def from_environment(connection: str) -> Credentials:
@@ -44,8 +52,9 @@ def from_environment(connection: str) -> Credentials:
         fields = json.loads(given)
         extra = fields.get("extra") or {}
         known = {key: fields.get(key) for key in ("host", "port", "login", "password", "schema")}
-        return Credentials(**known, extra=json.loads(extra) if isinstance(extra, str) else extra)
-    except ValueError, TypeError:
+        extra = json.loads(extra) if isinstance(extra, str) else extra
+        return Credentials(**known, extra=extra, conn_type=_conn_type(fields.get("conn_type")))
+    except ValueError, TypeError, AttributeError:
         raise InputError(f"{variable} is not a connection. Write it as JSON, or as a percent-encoded URI.") from None
 
 
