@@ -97,7 +97,10 @@ def _take_off_barred(run: Run, engine: Engine, membership: Membership | None) ->
         opt_outs = read_opt_outs(con, run.campaign, run.folder)
         bars = Bars(opt_outs.in_force(record.opt_outs, record.wave) if opt_outs else None, capped_for_list(con, run))
         if membership:
-            bars, _ = membership.bars(con, engine, bars, added_by_hand(run.dir / ASSIGNMENTS))
+            bars, doubts = membership.bars(con, engine, bars, added_by_hand(run.dir / ASSIGNMENTS))
+            # The approval covers only the doubts that its request showed.
+            if unseen := [doubt for doubt in doubts if doubt not in record.doubts]:
+                raise InputError(" ".join(unseen))
         files = (run.dir / ASSIGNMENTS, run.dir / "scores.parquet")
         barred = barred_since(con, run.out, bars, *files, record.by_household)
     if barred.people:

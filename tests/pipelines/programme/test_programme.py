@@ -138,11 +138,25 @@ def test_a_campaign_on_its_own_keeps_clear_of_the_others_and_within_what_they_le
     assert run.record.spend + first.campaigns["mail"].spend <= BUDGET
 
 
-def test_approval_and_rollback_leave_out_whom_the_programme_has_barred_since(home, first):
-    folder = run_of(home, first, "mail").dir
+def waiting_list(home, first, name):
+    folder = run_of(home, first, name).dir
     settings = json.loads((folder / "campaign.json").read_text())
     (folder / "campaign.json").write_text(json.dumps(settings | {"publish": settings["publish"] | {"approval": True}}))
     runner.run_step(waiting := Run.open(folder), "publish")
+    return waiting
+
+
+def test_approval_is_refused_when_another_campaigns_ledger_was_damaged_after_the_request(home, first):
+    waiting = waiting_list(home, first, "mail")
+    out = home / "out" / "demo"
+    assignments_of(out, read_ledger(out)[-1].name).write_text("torn")
+    with pytest.raises(InputError, match="may hold people who are on the live list of 'demo'"):
+        runner.approve(waiting, "somebody")
+    assert Run.open(waiting.dir).record.status == "awaiting_approval"
+
+
+def test_approval_and_rollback_leave_out_whom_the_programme_has_barred_since(home, first):
+    waiting = waiting_list(home, first, "mail")
     edit(home / "crm.yml", budget=first.campaigns["demo"].spend + 10)
     with pytest.raises(InputError, match=r"left only 10\.00 of its budget"):
         runner.approve(waiting, "somebody")
