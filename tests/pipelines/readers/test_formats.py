@@ -200,7 +200,7 @@ def test_a_password_in_the_campaign_file_is_refused_and_not_repeated(tmp_path, p
 
 def test_missing_credentials_are_named_before_anything_is_contacted(tmp_path, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
-    with pytest.raises(InputError, match="Set AWS_ACCESS_KEY_ID"):
+    with pytest.raises(InputError, match="no AWS credentials"):
         ingest_from(tmp_path, path="s3://bucket/sends.csv")
     with pytest.raises(InputError, match="set AIRFLOW_CONN_CRM"):
         ingest_from(tmp_path, path="s3://bucket/sends.csv", connection="crm")

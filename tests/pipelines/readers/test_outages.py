@@ -13,9 +13,9 @@ import pytest
 
 from liftline.pipelines.cli.main import main
 from liftline.pipelines.config.reading import Source
+from liftline.pipelines.core import aws
 from liftline.pipelines.core.database import connect
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.readers import s3
 from liftline.pipelines.readers.locations import locate
 from liftline.pipelines.readers.postgresql import selected
 from tests.campaigns import table_campaign
@@ -29,7 +29,7 @@ def credentials(monkeypatch):
     given = {"PGUSER": USER, "PGPASSWORD": SECRET, "AWS_ACCESS_KEY_ID": USER, "AWS_SECRET_ACCESS_KEY": SECRET}
     for name, value in (given | {"AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(s3, "ATTEMPTS", 1)
+    monkeypatch.setattr(aws, "ATTEMPTS", 1)
 
 
 @contextmanager
@@ -107,7 +107,8 @@ def bucket(fails_on="nothing", status=200, code=""):
             address = urlsplit(self.path)
             prefix = parse_qs(address.query).get("prefix", [""])[0]
             is_file, is_listing = address.path.removeprefix("/crm/") in KEYS, "list-type" in address.query
-            answer, body = 200 if is_file or is_listing else 404, listing(prefix) if is_listing else "id\n1\n"
+            answer = 200 if is_file or is_listing else 404
+            body = listing(prefix, "delimiter" in address.query) if is_listing else "id\n1\n"
             fails = fails_on in f"{self.command} {address.path} {prefix}"
             if fails and status != 200:
                 answer, body = status, code and f"<Error><Code>{code}</Code><Message>{USER}</Message></Error>"
@@ -125,8 +126,9 @@ def bucket(fails_on="nothing", status=200, code=""):
     return Bucket
 
 
-def listing(prefix):
-    below = {key.removeprefix(prefix).partition("/")[:2] for key in KEYS if key.startswith(prefix)}
+def listing(prefix, by_folder):
+    names = [key.removeprefix(prefix) for key in KEYS if key.startswith(prefix)]
+    below = {name.partition("/")[:2] if by_folder else (name, "") for name in names}
     folder, file = "<CommonPrefixes><Prefix>{}/</Prefix></CommonPrefixes>", "<Contents><Key>{}</Key></Contents>"
     entries = "".join((folder if slash else file).format(prefix + name) for name, slash in below)
     return f"<ListBucketResult>{entries}</ListBucketResult>"
@@ -148,7 +150,7 @@ def listing(prefix):
 def test_what_s3_answers_decides_whether_to_retry(tmp_path, monkeypatch, fails_on, status, code, expected):
     with serving(bucket(fails_on, status, code)) as port:
         monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{port}")
-        assert failure(tmp_path, path="s3://crm/logs/**/*.csv") is expected
+        assert failure(tmp_path, path="s3://crm/logs/*/*" if "old" in fails_on else "s3://crm/logs/**") is expected
 
 
 def test_a_glob_on_s3_matches_as_on_disk(tmp_path, monkeypatch):
@@ -156,6 +158,10 @@ def test_a_glob_on_s3_matches_as_on_disk(tmp_path, monkeypatch):
         monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{port}")
         assert fetch(tmp_path, path="s3://crm/logs/*.csv") == ["s3://crm/logs/a.csv"]
         assert fetch(tmp_path, path="s3://crm/**/?.csv") == ["s3://crm/logs/a.csv", "s3://crm/logs/old/b.csv"]
+        assert fetch(tmp_path, path="s3://crm/l*/o?d/*") == ["s3://crm/logs/old/b.csv"]
+        assert fetch(tmp_path, path="s3://crm/logs/.*") == ["s3://crm/logs/.hidden.csv"]
+        for path in ("s3://crm", "s3://crm/logs", "s3://crm/logs/"):
+            assert fetch(tmp_path, path=path) == ["s3://crm/logs/a.csv", "s3://crm/logs/old/b.csv"]
         for path in ("s3://crm/none/*.csv", "s3://crm/logs/none.csv"):
             with pytest.raises(InputError, match="No file matches"):
                 fetch(tmp_path, path=path)
