@@ -18,7 +18,6 @@ from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.report.decision import headline
 from liftline.pipelines.report.findings import findings
 from liftline.pipelines.runner import approve, decline, run_step, start_run, take_off_opt_outs
-from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.record import Intent, RunRecord, read_record
 from liftline.pipelines.store.run import Run
@@ -58,7 +57,7 @@ def announce_removals() -> None:
     folder = _run_folder(context)
     if folder and (error := read_record(Path(folder)).withdrawal_error):
         raise AirflowFailException(f"Opt-outs could not be taken off the latest list. {error}")
-    live = live_record(out := RunFolder(Path(folder)).out) if folder else None
+    live = live_record(out := Path(folder).parents[1]) if folder else None
     if not live or not live.counts.get("withdrawn"):
         raise AirflowSkipException("Nobody on the latest list has opted out.")
     _announce(context, out, live)

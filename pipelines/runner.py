@@ -2,7 +2,9 @@
 
 import importlib
 import platform
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +18,8 @@ from liftline.pipelines.engines.opening import engine_libraries, open_engine
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.report import write_report
 from liftline.pipelines.steps.result import StepResult
-from liftline.pipelines.store.folder import campaign_folder, new_run_id, run_lock
+from liftline.pipelines.store.access import using_store
+from liftline.pipelines.store.folder import campaign_folder, folder_at, home_of, new_run_id, run_lock
 from liftline.pipelines.store.history import is_backfill, live_record, prune
 from liftline.pipelines.store.memory import release_memory
 from liftline.pipelines.store.people import keep_pending_record
@@ -39,8 +42,12 @@ def start_run(
     intent: Intent = "publish",
     run_id: str | None = None,
     unattended: bool = False,
+    previous: str | None = None,
 ) -> Run:
-    """Begin a run. One that had the same id is replaced. Only a person's own as-of may publish an expired list."""
+    """Begin a run. One that had the same id is replaced. Only a person's own as-of may publish an expired list.
+
+    `previous` is the address of an earlier run, if the caller remembers one.
+    """
     campaign = load_campaign(campaign_file)
     folder = campaign_folder(campaign_file, campaign) / "runs" / (run_id or new_run_id())
     libraries = (*LIBRARIES, *engine_libraries(campaign))
@@ -58,9 +65,16 @@ def start_run(
         may_be_expired=bool(as_of) and not unattended,
         versions={"python": platform.python_version()} | {name: version(name) for name in libraries},
     )
-    run = Run(folder, campaign, record)
+    run = Run(folder, home_of(campaign_file), campaign, record)
     run.create_folder()
     return run
+
+
+@contextmanager
+def opened_run(campaign_file: Path, address: str) -> Iterator[Run]:
+    """A run that another process began, perhaps on another machine."""
+    with using_store():
+        yield Run.open(folder_at(campaign_file, address), home_of(campaign_file))
 
 
 def run_steps(run: Run, steps: tuple[str, ...]) -> Run:

@@ -19,7 +19,7 @@ from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import EXIT_HELD, InputError
 from liftline.pipelines.features.dbt import start_dbt
 from liftline.pipelines.runner import STEPS, run_steps, start_run
-from liftline.pipelines.store.folder import campaign_folder
+from liftline.pipelines.store.folder import campaign_folder, home_of
 from liftline.pipelines.store.history import campaign_folders, former_folders, list_runs, live_record
 from liftline.pipelines.store.run import Run
 
@@ -139,7 +139,7 @@ def approve(arguments: argparse.Namespace) -> int:
     out = campaign_folder(arguments.campaign, load_campaign(arguments.campaign))
     if arguments.run not in {record.run_id for record in list_runs(out)}:
         raise InputError(f"There is no run '{arguments.run}'. See `liftline runs`.")
-    waiting = Run.open(out / "runs" / arguments.run)
+    waiting = Run.open(out / "runs" / arguments.run, home_of(arguments.campaign))
     runner.approve(waiting, getpass.getuser())
     print(summary.of_run(waiting), end="")
     return _exit_status(waiting)
@@ -191,11 +191,12 @@ def forget(arguments: argparse.Namespace) -> int:
     if not ids:
         raise InputError("Name the people to forget, as ids or with --file and --id.")
     files = [file for given in (*map(Path, named), *(arguments.campaign or [])) for file in campaign_files(given)]
-    folders = []
+    homes: dict[Path, Path] = {}
     for file, campaign in zip(files, map(load_campaign, files), strict=True):
-        folders += [out := campaign_folder(file, campaign), *former_folders(out, campaign)]
-    for out in folders or campaign_folders(Path()):
-        print(summary.of_erasure(out.name, forget(out, ids)))
+        out, home = campaign_folder(file, campaign), home_of(file)
+        homes |= dict.fromkeys([out, *former_folders(out, home, campaign)], home)
+    for out, home in (homes or dict.fromkeys(campaign_folders(Path()), Path.cwd())).items():
+        print(summary.of_erasure(out.name, forget(out, ids, home)))
     return 0
 
 

@@ -29,7 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def runs(arguments: argparse.Namespace) -> int:
     programme = ProgrammeFolder.open(arguments.campaign)
-    history = [ProgrammeRun(programme.out / RUNS / record.run_id, record) for record in programme.history()]
+    home = programme.file.parent
+    history = [ProgrammeRun(programme.out / RUNS / record.run_id, home, record) for record in programme.history()]
     if arguments.json:
         print(json.dumps(list(map(_as_json, history)), indent=2))
         return 0

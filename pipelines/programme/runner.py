@@ -15,7 +15,8 @@ from liftline.pipelines.engines.opening import open_engine
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.report.programme import write_programme_report
 from liftline.pipelines.runner import STEPS, finish, run_step, run_steps, start_run, take_off_opt_outs
-from liftline.pipelines.store.folder import new_run_id
+from liftline.pipelines.store.access import address_of, using_store
+from liftline.pipelines.store.folder import folder_at, home_of, new_run_id
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.programme import (
     RUNS,
@@ -37,17 +38,20 @@ WITH_A_LIST = ("published", "awaiting_approval", "draft", "backfill")
 @dataclass
 class ProgrammeRun:
     dir: Path
+    home: Path
+    """The programme file's folder."""
     record: ProgrammeRecord
     refusals: list[LiftlineError] = field(default_factory=list)
     """Those that its campaigns met in this process."""
 
     @classmethod
-    def open(cls, folder: Path) -> ProgrammeRun:
-        return cls(folder, read_programme_record(folder))
+    def open(cls, folder: Path, home: Path | None = None) -> ProgrammeRun:
+        """As `Run.open`."""
+        return cls(folder, home or folder.parents[3], read_programme_record(folder))
 
     @property
-    def home(self) -> Path:
-        return self.dir.parents[3]
+    def address(self) -> str:
+        return address_of(self.dir)
 
     @property
     def campaigns(self) -> dict[str, RunRecord]:
@@ -70,6 +74,7 @@ def start_programme(
     intent: Intent = "publish",
     run_id: str | None = None,
     unattended: bool = False,
+    previous: str | None = None,
 ) -> ProgrammeRun:
     """As `start_run`."""
     programme = ProgrammeFolder.open(programme_file)
@@ -90,7 +95,14 @@ def start_programme(
     folder.mkdir(parents=True, exist_ok=True)
     keep_private(programme.out)
     write_programme_record(folder, record)
-    return ProgrammeRun(folder, record)
+    return ProgrammeRun(folder, programme.file.parent, record)
+
+
+@contextmanager
+def opened_programme_run(programme_file: Path, address: str) -> Iterator[ProgrammeRun]:
+    """As `opened_run`."""
+    with using_store():
+        yield ProgrammeRun.open(folder_at(programme_file, address), home_of(programme_file))
 
 
 def start_campaign(programme_run: ProgrammeRun, file: str) -> Run:
@@ -152,7 +164,7 @@ def publish_lists(programme_run: ProgrammeRun) -> None:
 
 def _scored(programme_run: ProgrammeRun) -> list[Run]:
     names = [name for name, record in programme_run.campaigns.items() if "score" in record.steps_done]
-    return [Run.open(member_folder(programme_run.dir, name)) for name in names]
+    return [Run.open(member_folder(programme_run.dir, name), programme_run.home) for name in names]
 
 
 def _replaces_own_wave(run: Run) -> bool:

@@ -44,7 +44,7 @@ def publish_approved(run: Run, engine: Engine, who: str) -> list[StepResult]:
         raise InputError(f"The list of run {record.run_id} expired before it was approved. Run the campaign again.")
     refuse_if_renumbered(run.campaign, run.home, record.inputs)
     _refuse_if_edited(run)
-    with programme_lock(programme := programme_of(run.out)), locked_latest(run.out) as live:
+    with programme_lock(programme := programme_of(run.out, run.home)), locked_latest(run.out) as live:
         status, why = publish_status(run := with_result(run, approved), engine, live)
         ending = Ending(status=status, reason=f"{why} {run.folder.details('evaluation')['verdict']}")
         if status != "published":
@@ -74,7 +74,7 @@ def _refuse_if_edited(run: Run) -> None:
 
 
 def _refuse_if_removals_are_stale(run: Run, engine: Engine) -> None:
-    earlier = lists_in_the_crm(run.out, run.campaign, run.record)
+    earlier = lists_in_the_crm(run.folder, run.campaign, run.record)
     if stranded := engine.on_worker(partial(count_missing_removals, engine.worker_connect, run.folder, earlier)):
         raise InputError(
             f"Another list was published while run {run.record.run_id} waited, and its removals lack {stranded:,} "

@@ -61,7 +61,7 @@ def publish(run: Run, engine: Engine) -> list[StepResult]:
 
     with ExitStack() as stack:
         membership, joined = None, []
-        if programme := programme_of(run.out):
+        if programme := programme_of(run.out, run.home):
             stack.enter_context(programme_lock(programme))
             membership = for_new_list(run, programme, end_of_list(run))
             if membership.is_spent(run.record.policy):

@@ -28,7 +28,8 @@ class Withdrawn(StepResult):
 
 def take_off_opt_outs(run: Run, engine: Engine) -> Withdrawn:
     """A CRM may still import the list that the campaign left under an earlier name, so that one changes too."""
-    with_a_list = [out for out in (run.out, *former_folders(run.out, run.campaign)) if (out / "latest").exists()]
+    former = former_folders(run.out, run.home, run.campaign)
+    with_a_list = [out for out in (run.out, *former) if (out / "latest").exists()]
     taken_off = run.record.taken_off_latest
     if with_a_list:
         with engine.connect() as con:

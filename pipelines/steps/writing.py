@@ -38,7 +38,7 @@ def write_list(run: Run, engine: Engine, staged: Staged, opt_outs: str | None) -
         valid_until=record.valid_until,
         messages=listed.messages,
         limits=policy_of(listed).limits,
-        earlier=lists_in_the_crm(run.out, run.campaign, record),
+        earlier=lists_in_the_crm(run.folder, run.campaign, record),
         opt_outs=opt_outs,
     )
     delivered = deliver(engine, delivery, staged)

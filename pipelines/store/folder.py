@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.core.files import remove, remove_partial, write_text
+from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.damage import reading_stored
 
 # What a run delivers, where it applies.
@@ -37,9 +38,11 @@ PartitionKind = Literal["experiment", "audience"]
 
 @dataclass(frozen=True)
 class RunFolder:
-    """out/<name>/runs/<run id>/, beside the campaign file."""
+    """out/<name>/runs/<run id>/."""
 
     dir: Path
+    home: Path
+    """The campaign file's folder, which its paths are relative to."""
     partition: Path = Path()
     """The folder under work/ that has one task's share of the rows."""
 
@@ -47,11 +50,6 @@ class RunFolder:
     def out(self) -> Path:
         """out/<name>/, which all the campaign's runs share."""
         return self.dir.parents[1]
-
-    @property
-    def home(self) -> Path:
-        """The campaign file's folder, which its paths are relative to."""
-        return self.dir.parents[3]
 
     @property
     def work(self) -> Path:
@@ -100,5 +98,20 @@ def run_lock(folder: Path) -> FileLock:
     return FileLock(folder.parents[1] / ".locks" / folder.name)
 
 
+def home_of(file: Path) -> Path:
+    """The folder of a campaign or programme file."""
+    return file.absolute().parent.resolve()
+
+
 def campaign_folder(campaign_file: Path, campaign: Campaign) -> Path:
-    return campaign_file.absolute().parent.resolve() / "out" / campaign.name
+    return home_of(campaign_file) / "out" / campaign.name
+
+
+def folder_at(file: Path, address: str) -> Path:
+    """Of the run that has that address. `file` is its campaign's or programme's."""
+    if not (folder := Path(address)).is_dir():
+        raise InputError(
+            f"This machine cannot find the run's folder {address}. Share that folder between workers, or set `out` to "
+            "an s3:// address, and start the run again."
+        )
+    return folder

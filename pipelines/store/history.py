@@ -44,14 +44,14 @@ def campaign_folders(home: Path) -> list[Path]:
     return sorted(folders)
 
 
-def former_folders(out: Path, campaign: Campaign) -> list[Path]:
+def former_folders(out: Path, home: Path, campaign: Campaign) -> list[Path]:
     """The campaign's folders under earlier names, the last used last.
 
     They read the same log or the same opt-outs, and no campaign file names them now. One that read other rows of the
     same log was another campaign.
     """
     siblings = [runs.parent for runs in out.parent.glob("*/runs") if runs.parent != out]
-    names_in_use = set(map(_name_in, out.parents[1].glob("*.y*ml"))) if siblings else set()
+    names_in_use = set(map(_name_in, home.glob("*.y*ml"))) if siblings else set()
     own = campaign.sources.model_dump()
     unnamed = (each for each in siblings if each.name not in names_in_use)
     former = [each for each in unnamed if any(_is_same_campaign(own, read) for read in _sources_read(each))]

@@ -84,7 +84,7 @@ def read_ledger(out: Path) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.number)
 
 
-def lists_in_the_crm(out: Path, campaign: Campaign, record: RunRecord) -> list[EarlierList]:
+def lists_in_the_crm(run_folder: RunFolder, campaign: Campaign, record: RunRecord) -> list[EarlierList]:
     """The lists whose members a CRM may still hold: the one before this first, then any since the last known send.
 
     They include those that the campaign published under an earlier name.
@@ -92,7 +92,7 @@ def lists_in_the_crm(out: Path, campaign: Campaign, record: RunRecord) -> list[E
     assert record.as_of
     ledger = [
         (entry, EarlierList(folder, entry.name))
-        for folder in (*former_folders(out, campaign), out)
+        for folder in (*former_folders(run_folder.out, run_folder.home, campaign), run_folder.out)
         for entry in read_ledger(folder)
         if record.restored_run or entry.as_of <= record.as_of
     ]

@@ -17,6 +17,7 @@ from liftline.pipelines.core.files import write_text
 from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.damage import DamagedFile, reading_stored
+from liftline.pipelines.store.folder import home_of
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.record import Intent, RunRecord, read_record
 
@@ -77,7 +78,7 @@ class ProgrammeFolder:
 
     @classmethod
     def open(cls, file: Path) -> ProgrammeFolder:
-        return cls(file.absolute().parent.resolve() / file.name, load_programme(file))
+        return cls(home_of(file) / file.name, load_programme(file))
 
     @property
     def out(self) -> Path:
@@ -111,9 +112,8 @@ class ProgrammeFolder:
         return max((run.round for run in self.history() if run.round and run.intent == "publish"), default=None)
 
 
-def programme_of(out: Path) -> ProgrammeFolder | None:
+def programme_of(out: Path, home: Path) -> ProgrammeFolder | None:
     """Of the campaign whose folder is `out`. A programme file that is wrong stops it, as its limits are unknown."""
-    home = out.parents[1]
     files = programme_files_of(home, out.name)
     if len(files) > 1:
         raise InputError(f"Both {files[0].name} and {files[1].name} name the campaign '{out.name}'. Keep it in one.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.config.publish import upgrade_stored
 from liftline.pipelines.core.files import keep_private, replacing, write_text
+from liftline.pipelines.store.access import address_of
 from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.folder import RunFolder, run_lock
 from liftline.pipelines.store.record import RunRecord, read_record
@@ -16,13 +17,16 @@ from liftline.pipelines.store.record import RunRecord, read_record
 @dataclass
 class Run:
     dir: Path
+    home: Path
+    """The campaign file's folder."""
     campaign: Campaign
     record: RunRecord
     _step: tuple[str, float] | None = None
 
     @classmethod
-    def open(cls, folder: Path) -> Run:
-        return cls(folder, read_settings(folder), read_record(folder))
+    def open(cls, folder: Path, home: Path | None = None) -> Run:
+        """`home` may be left out where out/ lies beside the campaign file."""
+        return cls(folder, home or folder.parents[3], read_settings(folder), read_record(folder))
 
     def create_folder(self) -> None:
         self.out.mkdir(parents=True, exist_ok=True)
@@ -47,15 +51,16 @@ class Run:
 
     @property
     def folder(self) -> RunFolder:
-        return RunFolder(self.dir)
+        return RunFolder(self.dir, self.home)
 
     @property
     def out(self) -> Path:
         return self.folder.out
 
     @property
-    def home(self) -> Path:
-        return self.folder.home
+    def address(self) -> str:
+        """A path or URL, by which another process opens it again."""
+        return address_of(self.dir)
 
     @property
     def work(self) -> Path:

@@ -45,7 +45,7 @@ class Review:
 
 def read_opt_outs(con: Connection, campaign: Campaign, folder: RunFolder) -> OptOuts | None:
     """Afresh, since people may have opted out since the run was ingested. None if nobody ever could."""
-    source, former, ids = campaign.sources.suppress, former_folders(folder.out, campaign), None
+    source, former, ids = campaign.sources.suppress, former_folders(folder.out, folder.home, campaign), None
     if source:
         table = load_ids(con, folder.home, "suppress", source).table
         write_parquet(

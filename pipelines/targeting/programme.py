@@ -183,7 +183,7 @@ def _create_sends(con: Connection, out: Path, member: Member, end: datetime | No
     """The table `sends`. It is empty if the campaign has no log that can be read, and its lists then stand for it."""
     if (campaign := member.campaign) and campaign.sources.exposures:
         try:
-            log = load_sends(con, campaign, RunFolder(out / "runs" / "none"))
+            log = load_sends(con, campaign, RunFolder(out / "runs" / "none", member.file.parent))
         except InputError:
             pass
         else:

@@ -26,6 +26,8 @@ from liftline.pipelines.store.record import read_record
 @dataclass
 class Erasure:
     ids: set[str]
+    home: Path
+    """The campaign file's folder."""
     found: set[str] = field(default_factory=set)
     in_the_crm: set[str] = field(default_factory=set)
     removals: Path | None = None
@@ -34,9 +36,9 @@ class Erasure:
     models: int = 0
 
 
-def forget(out: Path, ids: Iterable[str]) -> Erasure:
-    """An id may be given as targets.csv spells it."""
-    erasure = Erasure(set(from_text(pd.Series([each.strip() for each in ids], dtype=str))))
+def forget(out: Path, ids: Iterable[str], home: Path | None = None) -> Erasure:
+    """An id may be given as targets.csv spells it. `home` may be left out where out/ lies beside the campaign file."""
+    erasure = Erasure(set(from_text(pd.Series([each.strip() for each in ids], dtype=str))), home or out.parents[1])
     out.mkdir(parents=True, exist_ok=True)
     keep_private(out)
     # First, so that a run which starts now leaves them out, and any earlier one is already in runs/.
@@ -48,8 +50,8 @@ def forget(out: Path, ids: Iterable[str]) -> Erasure:
             _from_run(erasure, folder)
     _from_lists(erasure, out)
     _from_state(erasure, out)
-    if any(_removals_folder(out).glob("[!.]*")):
-        erasure.removals = _removals_folder(out)
+    if any(_removals_folder(erasure, out).glob("[!.]*")):
+        erasure.removals = _removals_folder(erasure, out)
     return erasure
 
 
@@ -71,20 +73,20 @@ def _hand_over_removals(erasure: Erasure, out: Path) -> None:
     if not people:
         return
     erasure.in_the_crm |= people
-    remove_partial(_removals_folder(out))
-    with replacing(_removals_folder(out) / new_run_id()) as folder:
-        keep_private(_removals_folder(out))
+    remove_partial(_removals_folder(erasure, out))
+    with replacing(_removals_folder(erasure, out) / new_run_id()) as folder:
+        keep_private(_removals_folder(erasure, out))
         folder.mkdir(mode=0o770)
         write_cells(pd.DataFrame({"person_id": sorted(people)}), folder / "removals.csv")
         write_crm_removals(sorted(crm.parent for crm in out.glob("lists/*/crm")), people, folder)
 
 
-def _removals_folder(out: Path) -> Path:
-    return out.parents[1] / "crm-removals" / out.name
+def _removals_folder(erasure: Erasure, out: Path) -> Path:
+    return erasure.home / "crm-removals" / out.name
 
 
 def _from_run(erasure: Erasure, folder: Path) -> None:
-    RunFolder(folder).remove_partial()
+    RunFolder(folder, erasure.home).remove_partial()
     held = [_is_in(erasure, path) for path in folder.glob("work/**/*.parquet") if path.is_file()]
     # Working files refer to each other by row, and a database keeps deleted rows in its free pages.
     if _delete_if_it_holds_rows(erasure, folder / "model") or any(held):

@@ -10,7 +10,7 @@ from liftline.pipelines.config.programme import campaign_files
 from liftline.pipelines.core.database import Connection, read_parquet
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.opt_outs import opted_out, read_ids
-from liftline.pipelines.store.folder import campaign_folder
+from liftline.pipelines.store.folder import campaign_folder, home_of
 from liftline.pipelines.store.forgotten import find_forgotten
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.ledger import assignments_of, read_ledger
@@ -31,8 +31,10 @@ def drop_reserved(con: Connection, named: list[Path], send_at: datetime) -> dict
 
     Returns how many left for each reason.
     """
-    homes = dict.fromkeys([Path().resolve(), *(file.absolute().parent.resolve() for file in named)])
-    folders: dict[Path, Campaign | None] = {out.parent: None for home in homes for out in home.glob("out/*/state")}
+    homes = dict.fromkeys([Path().resolve(), *map(home_of, named)])
+    folders: dict[Path, tuple[Path, Campaign | None]] = {
+        out.parent: (home, None) for home in homes for out in home.glob("out/*/state")
+    }
     campaigns = {}
     for file in (file for home in homes for file in sorted(home.glob("[!.]*.y*ml"))):
         # Such as a draft from `init`. If it has ever run, its opt-outs are remembered.
@@ -40,12 +42,12 @@ def drop_reserved(con: Connection, named: list[Path], send_at: datetime) -> dict
             campaigns[file] = load_campaign(file)
     for file in named:
         campaigns |= {each: load_campaign(each) for each in campaign_files(file)}
-    folders |= {campaign_folder(file, campaign): campaign for file, campaign in campaigns.items()}
+    folders |= {campaign_folder(file, campaign): (home_of(file), campaign) for file, campaign in campaigns.items()}
 
     con.execute("create table everybody as select distinct person_id from people")
     con.execute("create table reserved (person_id text, reason integer)")
-    for out, settings in folders.items():
-        for reason, query in _reserved_by(con, out, settings, send_at):
+    for out, (home, settings) in folders.items():
+        for reason, query in _reserved_by(con, out, home, settings, send_at):
             con.execute(f"insert into reserved select person_id, {REASONS.index(reason)} from ({query})")
     con.execute("delete from people where person_id in (select person_id from reserved)")
     first_reasons = "select min(reason) as reason from reserved group by person_id"
@@ -53,16 +55,18 @@ def drop_reserved(con: Connection, named: list[Path], send_at: datetime) -> dict
     return {REASONS[reason]: people for reason, people in counts}
 
 
-def _reserved_by(con: Connection, out: Path, campaign: Campaign | None, send_at: datetime) -> Iterator[tuple[str, str]]:
+def _reserved_by(
+    con: Connection, out: Path, home: Path, campaign: Campaign | None, send_at: datetime
+) -> Iterator[tuple[str, str]]:
     """Each query holds only until the next is asked for."""
     find_forgotten(con, out, "everybody")
     yield FORGOTTEN, "from forgotten"
     if campaign and campaign.sources.suppress:
-        con.register("opt_outs", read_ids(out.parents[1], "suppress", campaign.sources.suppress).to_frame())
+        con.register("opt_outs", read_ids(home, "suppress", campaign.sources.suppress).to_frame())
         yield OPTED_OUT, opted_out("everybody", "opt_outs")
     if opt_outs_file(out).exists():
         yield OPTED_OUT, opted_out("everybody", f"(from {read_parquet(opt_outs_file(out))} where {is_in_force()})")
-    if (programme := programme_of(out)) and programme.settings.holdout:
+    if (programme := programme_of(out, home)) and programme.settings.holdout:
         yield IN_HOLDOUT, f"from everybody where {in_holdout(programme.settings)}"
     # A list may be sent until it expires, and its window opens then.
     measured_for = _window(campaign, out)

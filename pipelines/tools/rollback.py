@@ -22,7 +22,7 @@ from liftline.pipelines.publishing.staging import stage
 from liftline.pipelines.runner import finish, take_off_opt_outs
 from liftline.pipelines.steps.membership import ROUNDING, SPENT, Membership, added_by_hand, for_drawn_list
 from liftline.pipelines.steps.writing import Written, write_list
-from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, new_run_id
+from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, home_of, new_run_id
 from liftline.pipelines.store.ledger import assignments_of
 from liftline.pipelines.store.programme import programme_lock, programme_of
 from liftline.pipelines.store.record import SCHEMA_VERSION, RunRecord, read_record
@@ -34,15 +34,15 @@ from liftline.pipelines.targeting.opt_outs import read_opt_outs
 def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | None = None) -> Run:
     """The rollback is a run of its own, so the history shows it and the earlier list stays as it was."""
     campaign = load_campaign(campaign_file)
-    out = campaign_folder(campaign_file, campaign)
-    with programme_lock(programme := programme_of(out)), locked_latest(out) as live:
+    out, home = campaign_folder(campaign_file, campaign), home_of(campaign_file)
+    with programme_lock(programme := programme_of(out, home)), locked_latest(out) as live:
         source = _earlier_list(out, live, run_id)
         earlier, folder = read_record(source), out / "runs" / new_run_id()
         _refuse_other_audience(earlier, campaign.policy)
         record = _as_new_run(earlier, folder).changed(policy=_with_todays_limits(earlier, campaign.policy))
         if valid_until:
             record = record.changed(valid_until=parse_moment(valid_until, campaign.timezone, "--valid-until"))
-        run = Run(folder, campaign, record)
+        run = Run(folder, home, campaign, record)
         membership = for_drawn_list(run, programme, _sent_from(record, live), None) if programme else None
         if membership:
             if membership.is_spent(record.policy):

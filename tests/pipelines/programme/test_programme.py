@@ -183,10 +183,10 @@ def test_a_list_that_waits_for_approval_keeps_its_people_and_its_budget(home, fi
 
 def test_a_damaged_programme_file_stops_its_campaigns_and_leaving_it_does_not(home):
     edit(home / "crm.yml", campaigns=["mail.yml"])
-    assert programme_of(home / "out" / "demo") is None
+    assert programme_of(home / "out" / "demo", home) is None
     (home / "crm.yml").write_text("name: crm\ncampaigns: [")
     with pytest.raises(InputError, match=r"crm\.yml is not valid YAML"):
-        programme_of(home / "out" / "demo")
+        programme_of(home / "out" / "demo", home)
 
 
 @pytest.mark.parametrize(

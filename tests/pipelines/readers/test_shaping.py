@@ -247,7 +247,7 @@ def test_a_campaign_on_other_rows_of_the_log_is_no_former_name(tmp_path):
     start_run(campaign("spring", where={"campaign": "Spring"}))
     for where, former in (({"campaign": "autumn"}, []), ({"campaign": ["spring", "b"]}, ["spring"]), ({}, ["spring"])):
         renamed = load_campaign(campaign("new", where=where))
-        assert [folder.name for folder in former_folders(tmp_path / "out" / "new", renamed)] == former
+        assert [folder.name for folder in former_folders(tmp_path / "out" / "new", tmp_path, renamed)] == former
 
 
 def test_evaluate_takes_a_filter(tmp_path, capsys):

@@ -74,7 +74,7 @@ def test_a_mistake_is_named(tmp_path, condition, message):
 
 
 def test_a_household_keeps_its_members_inside_and_an_opt_out_from_outside_still_bars_it(tmp_path):
-    folder = RunFolder(tmp_path)
+    folder = RunFolder(tmp_path, tmp_path)
     folder.work.mkdir()
     pd.DataFrame({"person_id": list("abcd"), "unit": list("xxyy")}).to_parquet(folder.work / "audience.parquet")
     pd.DataFrame({"person_id": ["a", "c"]}).to_parquet(folder.work / OUTSIDE)

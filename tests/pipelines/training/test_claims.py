@@ -33,7 +33,7 @@ def campaign_with(out, outcome=None, **sections):
 
 def precedents(out, campaign, arms=ARMS, entries=({},)):
     """`entries` has the changes to the stored ledger entry, for each earlier list."""
-    folder, (stored,) = RunFolder(out / "runs" / "next"), read_ledger(out)
+    folder, (stored,) = RunFolder(out / "runs" / "next", out.parents[1]), read_ledger(out)
     earlier = [stored.model_dump(mode="json") | {"fades": FADES} | changes for changes in entries]
     folder.write_details("ledger", {"earlier": earlier})
     found = find_precedents(folder, campaign, arms)
