@@ -9,7 +9,7 @@ import pandas as pd
 from liftline.models.core.parts import Parts
 from liftline.pipelines.store.message_test import MessageTest
 from liftline.pipelines.store.record import RunRecord, Wave
-from liftline.pipelines.validation.lists import MIN_SHARE_SENT
+from liftline.pipelines.validation.lists import MOSTLY_SENT
 
 KEYS = ["wave", "arm"]
 
@@ -35,7 +35,7 @@ class Sends:
     @property
     def unsent(self) -> pd.DataFrame:
         """A list is analysed as assigned, so a message that the CRM left out would seem to do nothing."""
-        return self.table[self.table["sent"] < MIN_SHARE_SENT * self.table["people"]]
+        return self.table[self.table["sent"] < MOSTLY_SENT * self.table["people"]]
 
     def without_unsent(self, rows: Parts[pd.DataFrame]) -> Parts[pd.DataFrame]:
         unsent = self.unsent.index

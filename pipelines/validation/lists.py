@@ -9,7 +9,7 @@ from liftline.pipelines.store.anomalies import Anomaly
 from liftline.pipelines.store.lists import SentList, UnsentList
 
 # A list is analysed as assigned, so one that mostly stayed unsent would teach that the message does little.
-MIN_SHARE_SENT = 0.5
+MOSTLY_SENT = 0.5
 OTHER_CAMPAIGNS = (
     "If those sends are of another campaign, which went to listed and other people alike, filter them out with "
     "sources.exposures.where."
@@ -18,7 +18,7 @@ OTHER_CAMPAIGNS = (
 
 def why_not_learnt_from(sent: SentList) -> str:
     """Empty for a list that is a fair test."""
-    if sent.share_sent < MIN_SHARE_SENT:
+    if sent.share_sent < MOSTLY_SENT:
         return f"Only {sent.share_sent:.0%} of that list was sent."
     if sent.is_contaminated:
         return (
@@ -37,7 +37,7 @@ def review_partly_logged(campaign: Campaign, sent_lists: list[SentList], as_of: 
     """A log that lacks a day of sends looks like a list that mostly stayed unsent, and blinds the frequency cap."""
     cap = campaign.policy.frequency_cap
     for sent in sent_lists:
-        if cap and sent.share_sent < MIN_SHARE_SENT and sent.first_send >= as_of - timedelta(days=cap.days):
+        if cap and sent.share_sent < MOSTLY_SENT and sent.first_send >= as_of - timedelta(days=cap.days):
             message = (
                 f"sources.exposures has only {sent.sent:,} of the {sent.listed:,} rows of {sent.wave}, so the "
                 "frequency cap may miss people. If the export lacks some days, correct it and run again. Approve only "
