@@ -18,6 +18,13 @@ from pyspark.sql import SparkSession
 
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.core.files import PARTIAL
+from liftline.pipelines.engines.spark.launch import (
+    DEFAULT_MASTER,
+    configured,
+    refuse_connect_session,
+    refuse_connect_settings,
+    submitted_master,
+)
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.folder import RunFolder
 
@@ -42,6 +49,16 @@ DEFAULTS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.ui.retainedExecutions": "20",
 }
+# What Spark's own configuration may say that we would otherwise override, or must know.
+CONFIGURED = (
+    *DEFAULTS,
+    "spark.master",
+    "spark.remote",
+    "spark.api.mode",
+    "spark.pyspark.python",
+    "spark.sql.warehouse.dir",
+    "spark.driver.",
+)
 ON_THIS_MACHINE = re.compile(r"local|spark://(localhost|127\.0\.0\.1):")
 WILDCARDS = re.compile(r"[][{}*?\\]")
 LOGGING = f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}"
@@ -95,6 +112,7 @@ def cause_of(error: Exception) -> str:
 @contextmanager
 def _session(campaign: Campaign) -> Iterator[SparkSession]:
     """A session that the caller already has, as in a notebook, is used and left as it was."""
+    refuse_connect_session()
     with ExitStack() as stack:
         if not (spark := SparkSession.getActiveSession()):
             spark = stack.enter_context(_start(campaign, stack.enter_context(tempfile.TemporaryDirectory())))
@@ -107,26 +125,19 @@ def _session(campaign: Campaign) -> Iterator[SparkSession]:
 
 
 def _start(campaign: Campaign, scratch: str) -> SparkSession:
-    given, configured = campaign.spark, _configured()
-    master = given.master or given.settings.get("spark.master") or configured.get("spark.master", "local[*]")
+    given = {name: value for name, value in configured().items() if name.startswith(CONFIGURED)}
+    given |= campaign.spark.settings
+    master = submitted_master() or campaign.spark.master or given.get("spark.master", DEFAULT_MASTER)
     defaults = DEFAULTS | {"spark.app.name": f"liftline {campaign.name}", "spark.sql.warehouse.dir": scratch}
     if ON_THIS_MACHINE.match(master):
         defaults |= dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), "127.0.0.1")
     defaults["spark.driver.defaultJavaOptions"] = LOGGING
-    settings = defaults | configured | given.settings | {"spark.master": master}
+    settings = defaults | given | {"spark.master": master}
+    refuse_connect_settings(settings)
     os.environ.setdefault("PYSPARK_PYTHON", settings.get("spark.pyspark.python", sys.executable))
     # It would print each refused query, with its stack, as JSON.
     logging.getLogger("SQLQueryContextLogger").disabled = True
     return SparkSession.builder.config(map=dict(settings)).getOrCreate()
-
-
-def _configured() -> dict[str, str]:
-    """Spark reads this file only once it has started, by when our defaults would have overridden it."""
-    folder = Path(os.environ.get("SPARK_CONF_DIR") or Path(os.environ.get("SPARK_HOME", os.devnull), "conf"))
-    text = (folder / "spark-defaults.conf").read_text() if (folder / "spark-defaults.conf").is_file() else ""
-    found = dict(re.findall(r"(?m)^\s*(spark\.[\w.]+)[ \t=:]+(.*\S)", text))
-    ours = (*DEFAULTS, "spark.master", "spark.pyspark.python", "spark.sql.warehouse.dir", "spark.driver.")
-    return {name: value for name, value in found.items() if name.startswith(ours)}
 
 
 def _check_executors(spark: SparkSession, run_folder: RunFolder) -> None:
