@@ -22,6 +22,7 @@ from tests.campaigns import table_campaign
 from tests.dags.test_compose import free_port, kill, postgres_command
 from tests.pipelines.readers.test_formats import ingest_from
 from tests.pipelines.readers.test_reading import CLEAN, EXPECTED, contents_of
+from tests.s3 import s3_server
 
 pytestmark = pytest.mark.slow
 USER, SECRET = "reader7", "s3cr/t@p:ss"
@@ -62,18 +63,16 @@ def postgres():
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    root, port = tmp_path_factory.mktemp("s3"), free_port()
-    (root / "crm/sends/old").mkdir(parents=True)
     header, *rows = CLEAN.splitlines(keepends=True)
-    for name, row in zip(("a", "b", "c", "copy", "old/d"), [*rows, rows[0], "1,T,1,1,York\n"], strict=True):
-        (root / f"crm/sends/{name}.csv").write_text(header + row)
+    names = zip(("a", "b", "c", "copy", "old/d"), [*rows, rows[0], "1,T,1,1,York\n"], strict=True)
+    files = {f"sends/{name}.csv": header + row for name, row in names} | {"by_arm/_SUCCESS": "", "by_arm/none/": ""}
     for arm, name in (("control", "a"), ("T", "b"), ("control", "c")):
-        (folder := root / f"crm/by_arm/variant={arm}").mkdir(parents=True, exist_ok=True)
-        (folder / f"{name}.txt").write_text((root / f"crm/sends/{name}.csv").read_text())
-    (root / "crm/by_arm/_SUCCESS").touch()
-    server = [os.environ.get("RCLONE", "rclone"), "serve", "s3", root, "--addr", f"127.0.0.1:{port}"]
-    with serving([*server, "--auth-key", f"{USER},{SECRET}", "--quiet"], port):
-        yield f"http://127.0.0.1:{port}"
+        files[f"by_arm/variant={arm}/{name}.txt"] = files[f"sends/{name}.csv"]
+    with s3_server(tmp_path_factory.mktemp("s3"), USER, SECRET) as server:
+        server.new_bucket("crm")
+        for key, text in files.items():
+            server.client.put_object(Bucket="crm", Key=key, Body=text)
+        yield server.endpoint
 
 
 def assert_no_secret(folder, *texts):
@@ -224,3 +223,25 @@ def test_s3_through_a_connection(tmp_path, s3, monkeypatch):
     monkeypatch.setenv("AIRFLOW_CONN_LAKE", json.dumps(connection))
     assert contents_of(ingest_from(tmp_path, path="s3://crm/sends/?.csv", connection="lake")) == EXPECTED
     assert_no_secret(tmp_path)
+
+
+def test_s3_through_a_role_whose_policy_then_applies(tmp_path, s3, monkeypatch):
+    def assume_role_that_may(*actions):
+        policy = {
+            "Version": "2012-10-17",
+            "Statement": [{"Effect": "Allow", "Action": actions, "Resource": "arn:aws:s3:::*"}],
+        }
+        role = {
+            "role_arn": "arn:aws:iam::123456789012:role/reader",
+            "assume_role_kwargs": {"Policy": json.dumps(policy)},
+        }
+        monkeypatch.setenv("AIRFLOW_CONN_LAKE", json.dumps({"login": USER, "password": SECRET, "extra": role}))
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3)
+    source = {"path": "s3://crm/sends/?.csv", "connection": "lake"}
+    assume_role_that_may("s3:ListBucket", "s3:GetObject")
+    assert contents_of(ingest_from(tmp_path, **source)) == EXPECTED
+    assume_role_that_may("s3:GetObject")
+    refusal = refusal_of(tmp_path, **source)
+    assert "ListObjectsV2 was answered with AccessDenied" in refusal
+    assert_no_secret(tmp_path, refusal)
