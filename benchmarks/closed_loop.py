@@ -34,6 +34,8 @@ class World:
     seed: int = 0
     policy: dict = field(default_factory=dict)
     strength: float = 1
+    pilot: int | None = None
+    """How many people the experiment has, if not all."""
 
     def __post_init__(self) -> None:
         random = self.random = np.random.default_rng([self.seed, 5])
@@ -59,8 +61,13 @@ class World:
             self.live(week, [])
         treated = random.random(self.size) < 0.5
         arms = np.where(treated, "coupon", "holdout")
-        self.log(pd.DataFrame({"id": self.people.index, "arm": arms, "batch": "pilot"}), 0)
-        self.live(0, self.people.index[treated])
+        pilot = pd.DataFrame({"id": self.people.index, "arm": arms, "batch": "pilot"})[: self.pilot]
+        self.log(pilot, 0)
+        self.live(0, pilot["id"][pilot["arm"] == "coupon"])
+
+    @property
+    def terms(self) -> dict:
+        return {"value": VALUE, "costs": {"coupon": COST}, "budget": self.budget} | self.policy
 
     def configure(self, **sections) -> None:
         campaign = {
@@ -74,7 +81,7 @@ class World:
             "experiment": {"control": "holdout", "split": {"holdout": 0.5, "coupon": 0.5}},
             # Sends go at 09:00, so six days close before the next week's run.
             "outcome": {"events": ["purchase"], "window_days": 6},
-            "policy": {"value": VALUE, "costs": {"coupon": COST}, "budget": self.budget} | self.policy,
+            "policy": self.terms,
         }
         (self.folder / "campaign.yml").write_text(json.dumps(campaign | sections))
 

@@ -12,6 +12,7 @@ from types import ModuleType
 
 from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.core.clock import parse_as_of
+from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import keep_private, remove, write_text
 from liftline.pipelines.core.log import log
 from liftline.pipelines.engines.opening import engine_libraries, open_engine
@@ -19,7 +20,7 @@ from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.report import write_report
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.access import using_store
-from liftline.pipelines.store.folder import campaign_folder, folder_at, home_of, new_run_id, run_lock
+from liftline.pipelines.store.folder import PROPOSAL, campaign_folder, folder_at, home_of, new_run_id, run_lock
 from liftline.pipelines.store.history import is_backfill, live_record, prune
 from liftline.pipelines.store.memory import release_memory
 from liftline.pipelines.store.people import keep_pending_record
@@ -133,13 +134,35 @@ def approve(run: Run, who: str) -> None:
     with run_lock(run.dir), open_engine(run.campaign, run.folder) as engine:
         _reopen_waiting(run)
         _withdraw(run)
-        finish(run, _with_results(run.record, _import_step("approval").publish_approved(run, engine, who)))
+        with _as_waiting_list(run, engine):
+            results = _import_step("approval").publish_approved(run, engine, who)
+        finish(run, _with_results(run.record, results))
+
+
+@contextmanager
+def _as_waiting_list(run: Run, engine: Engine) -> Iterator[None]:
+    """A held run's experiment is approved as any list is. If that is refused, the run is held as before."""
+    if (held := run.record).status != "held":
+        yield
+        return
+    try:
+        _save(run, _import_step("proposal").as_waiting_list(run, engine))
+        yield
+    except BaseException as error:
+        # Anything else that breaks off the approval of a written list leaves it waiting, as it may be half out.
+        if isinstance(error, LiftlineError) or run.record is held:
+            run.folder.remove_list(keep_proposal=True)
+            finish(run, held)
+        raise
+    remove(run.dir / PROPOSAL)
 
 
 def decline(run: Run, why: str) -> None:
     with run_lock(run.dir):
         _reopen_waiting(run)
-        _save(run, run.record.without_list().changed(status="held", reason=why))
+        # A run that was held anyway goes on saying why.
+        reason = f"{run.record.reason} {why}" if run.record.status == "held" else why
+        _save(run, run.record.without_list().changed(status="held", reason=reason))
         run.folder.remove_list()
         finish(run, run.record)
 
@@ -204,7 +227,7 @@ def _reopen_waiting(run: Run) -> None:
     """Call with the run's lock held: somebody else may have answered meanwhile."""
     run.record = read_record(run.dir)
     run.stop_clock()
-    if run.record.status != "awaiting_approval":
+    if not run.record.can_be_approved:
         raise InputError(f"Run {run.record.run_id} is {run.record.status}, and is not waiting for approval.")
 
 

@@ -8,10 +8,12 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from liftline.models.core.estimate import Interval
+from liftline.models.core.parts import Parts
 from liftline.models.core.trial import CONTROL, Trial
 from liftline.models.metrics.effects import effect_scores, message_weights
 from liftline.models.metrics.intervals import interval, standard_error
 from liftline.models.metrics.ranking import Ranking
+from liftline.models.targeting.apportioning import Units
 from liftline.models.targeting.options import BUDGET, NO_CONTACT, TARGETS, Options, pick
 from liftline.models.targeting.policy import Policy
 
@@ -39,14 +41,6 @@ class Evidence:
         """The one-sided p-value."""
         return float(ndtr(-self.gain.estimate / self.error)) if self.error else 1.0
 
-    @property
-    def effect_to_settle(self) -> float:
-        return max(self.gain.estimate, self.error)
-
-    def growth_to_settle(self, error_rate: float) -> float:
-        """How many times larger an experiment would prove `effect_to_settle`, four times in five."""
-        return float(((ndtri(POWER) - ndtri(error_rate)) * self.error / self.effect_to_settle) ** 2)
-
 
 class PolicyEvaluator:
     """Tries lists on rows that stand in for the audience. The limits are scaled to the number of rows."""
@@ -63,7 +57,8 @@ class PolicyEvaluator:
         self.trial, self.policy, self.scores = trial, policy, effect_scores(trial, predicted)
         if np.isnan(self.scores.values).all():
             raise NothingToCompare
-        self.limits = policy.plannable * len(trial) / (audience or len(trial))
+        self.share = len(trial) / (audience or len(trial))
+        self.limits = policy.plannable * self.share
         # A household gets one arm in each wave.
         self.unit = pd.factorize(trial.unit * (trial.wave.max() + 1) + trial.wave)[0]
         self._ties = np.random.default_rng(0).random(self.unit.max() + 1)
@@ -91,6 +86,9 @@ class PolicyEvaluator:
 
     def options(self, predicted: np.ndarray) -> Options:
         return self.policy.options(predicted, self.unit, self._expected_orders)
+
+    def units(self, predicted: np.ndarray) -> Parts[Units]:
+        return Parts([Units(self.options(predicted), self._ties)])
 
     def net(self, predicted: np.ndarray) -> np.ndarray:
         """Each row's expected gain from each message."""

@@ -79,8 +79,25 @@ def choices_of(test: ModelTest, for_everyone: int | None, holdout: float, explor
         chosen = evaluator.by_model(test.predicted, for_everyone, policy.list_stretch(holdout, explore))
         if policy.cuts_by_rank:
             ranked_by = test.predicted
-    explored = policy.explore(chosen, np.random.default_rng(0))
+    random = np.random.default_rng(0)
+    explored = policy.explore(chosen, random)
+    if for_everyone is None:
+        explored[~_as_aimed(test, chosen, holdout, explore, random)] = NO_CONTACT
     return Choices(evaluator, {"model": chosen, "explore": explored}, ranked_by)
+
+
+def _as_aimed(
+    test: ModelTest, chosen: np.ndarray, holdout: float, explore: float, random: np.random.Generator
+) -> np.ndarray:
+    """Marks held-out rows in the proportions in which the model's list would explore them."""
+    evaluator, units = test.held_out, test.held_out.units(test.predicted)
+    limits = evaluator.policy.list_stretch(holdout, explore) * evaluator.limits
+    aim, is_listed = (
+        evaluator.policy.aim(units, limits, explore, evaluator.share),
+        np.zeros(len(units.whole.ties), bool),
+    )
+    is_listed[evaluator.unit] = chosen != NO_CONTACT
+    return aim.thinned(units.whole.options, random, is_listed)[evaluator.unit]
 
 
 def _gains_by_share(evaluator: PolicyEvaluator, chosen: np.ndarray, predicted: np.ndarray) -> ByShare:

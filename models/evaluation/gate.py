@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri
 
 from liftline.models.core.estimate import Interval
 from liftline.models.core.trial import CONTROL, Trial
@@ -37,6 +38,10 @@ class Verdict:
     error_rate: float
     alternatives: dict[str, Interval]
     """The gain per person of the rule's list and of simpler ones, all on the held-out rows."""
+
+    def next_bar(self, growth: float) -> float:
+        """The z that a list must exceed at the next look."""
+        return float(-ndtri(self.error_rate))
 
     @property
     def ranking_proven(self) -> bool:

@@ -33,6 +33,11 @@ def allocate(options: Options, limits: np.ndarray, ties: np.ndarray) -> np.ndarr
     return _round_to_limits(options, limits, _draw_from_mix(options, mix, ties), surplus_at(options, prices), ties)
 
 
+def limit_prices(options: Options, limits: np.ndarray) -> np.ndarray:
+    """What one more unit of each limit would gain."""
+    return price_limits(partial(_gain_and_usage, options), limits)[0]
+
+
 def _draw_from_mix(options: Options, mix: list[tuple[float, np.ndarray | None]], ties: np.ndarray) -> np.ndarray:
     """Each unit takes its best message at one of the mix's sets of prices."""
     wanted, share_so_far = np.full(len(ties), NO_CONTACT), 0.0

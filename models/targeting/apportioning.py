@@ -4,6 +4,7 @@ A part is a random share of the units, so it would use about that share of each 
 and for somewhat more. Units that get the same either way are settled, and only the few others are allocated together.
 """
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
 
@@ -26,6 +27,11 @@ class Units:
     def take(self, units: np.ndarray) -> Units:
         return Units(self.options.take(units), self.ties[units])
 
+    @classmethod
+    def joined(cls, parts: Sequence[Units]) -> Units:
+        options = Options(*map(np.concatenate, zip(*(astuple(units.options) for units in parts), strict=True)))
+        return cls(options, np.concatenate([units.ties for units in parts]))
+
 
 def all_units(parts: Parts[Units]) -> Parts[np.ndarray]:
     """A mask that selects every unit."""
@@ -44,8 +50,8 @@ def allocate_in_parts(parts: Parts[Units], limits: np.ndarray) -> Parts[np.ndarr
     per_unit = limits / parts.sum(lambda units: len(units.ties))
     settled = parts.map(partial(_settle, per_unit), keep=True)
     usages, undecided = zip(*parts.zip(settled).collect(_usage_and_undecided), strict=True)
-    options = Options(*map(np.concatenate, zip(*(astuple(units.options) for units in undecided), strict=True)))
-    chosen = allocate(options, (limits - sum(usages)).clip(0), np.concatenate([units.ties for units in undecided]))
+    together = Units.joined(undecided)
+    chosen = allocate(together.options, (limits - sum(usages)).clip(0), together.ties)
     shares = np.split(chosen.astype(np.int8), np.cumsum([len(units.ties) for units in undecided])[:-1])
     return settled.zip(shares).map(_completed)
 

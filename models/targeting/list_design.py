@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.models.core.parts import Parts
+from liftline.models.targeting.aiming import Aim, Ranked
 from liftline.models.targeting.allocation import best_arm
 from liftline.models.targeting.apportioning import Units, allocate_in_parts
 from liftline.models.targeting.options import BUDGET, CAPS, NO_CONTACT, TARGETS, pick
@@ -25,9 +26,13 @@ MOST_TESTED = 0.5
 
 @dataclass(frozen=True)
 class Plan:
-    """An allocation, by stratum: the units that were planned the same message and take as many rows."""
+    """An allocation, by stratum: units with the same planned message, band and number of rows."""
 
     planned: np.ndarray
+    band: np.ndarray
+    """Of the `Aim`. It is 0 for all who were planned a message."""
+    tilt: np.ndarray
+    """The rate of exploration, relative to the average."""
     rows: np.ndarray
     size: np.ndarray
     cost: np.ndarray
@@ -107,15 +112,18 @@ def design_list(
     explore: float,
     rate: float | None = None,
     tests: Tests | None = None,
+    aim: Aim | None = None,
 ) -> Design:
     """The best design found whose contacts, explored and tested ones among them, stay within `limits`.
 
-    `explore` is a share of the list. With a `rate`, that share of everybody is explored instead.
+    `explore` is a share of the list. With a `rate`, that share of everybody is explored instead. Among those whom the
+    list leaves out, it follows the `aim`.
     """
+    aim = aim or Aim.even(limits)
     allowed, fitting, tests = limits / (1 - holdout), [], tests or Tests.none(limits)
     one_row = np.r_[min(units.collect(lambda part: part.options.cost.min(initial=np.inf))), np.ones(len(limits) - 1)]
     for attempt in itertools.count():
-        plan = _plan(units, allocate_in_parts(units, tests.for_planning(allowed)))
+        plan = _plan(units, allocate_in_parts(units, tests.for_planning(allowed)), aim)
         design = _with_counts(plan, limits, holdout, explore, tests, rate)
         if rate and attempt >= FITTING_ROUNDS:
             rate *= 0.5
@@ -143,15 +151,23 @@ def _usage_of_tests(design: Design, tests: Tests) -> np.ndarray:
 def _correction(limits: np.ndarray, usage: np.ndarray, one_row: np.ndarray, attempt: int) -> np.ndarray:
     """The factor on each limit that the next attempt allocates for."""
     # Rounding can make the usage swing either side of a limit, so later steps are damped and aim a little lower.
-    aim = (limits - one_row / 4 * (2 ** max(attempt - 2, 0) - 1)).clip(0)
-    return np.divide(aim, usage, out=np.ones(len(limits)), where=usage > 0) ** (1 if attempt < 3 else 0.5)
+    wanted = (limits - one_row / 4 * (2 ** max(attempt - 2, 0) - 1)).clip(0)
+    return np.divide(wanted, usage, out=np.ones(len(limits)), where=usage > 0) ** (1 if attempt < 3 else 0.5)
 
 
-def design_test(units: Parts[Units], limits: np.ndarray, size: int, tests: Tests | None = None) -> Design:
-    """`tests` and about `size` rows at random, within the limits. At least half of everybody is left for control."""
-    nobody = _plan(units, units.map(lambda part: np.full(len(part.ties), NO_CONTACT)))
-    tests, everybody = tests or Tests.none(limits), nobody.size @ nobody.rows
-    rate = max(min(size / everybody, MOST_TESTED - tests.rows.sum() / everybody), 0)
+def design_test(
+    units: Parts[Units], limits: np.ndarray, size: int, tests: Tests | None = None, error: float | None = None
+) -> Design:
+    """`tests` and at most `size` rows at random, within the limits. At least half of everybody is left for control.
+
+    With the standard `error` of a row's predicted gain, those rows are aimed.
+    """
+    tests, everybody = tests or Tests.none(limits), units.sum(lambda part: float(part.options.rows.sum()))
+    taken = tests.rows.sum() / everybody
+    rate = max(min(size / everybody, MOST_TESTED - taken), 0)
+    aim = Ranked.sample(units, tests.for_planning(limits)).for_test(error, rate, taken)
+    nobody = _plan(units, units.map(lambda part: np.full(len(part.ties), NO_CONTACT)), aim)
+    limits = np.r_[limits[BUDGET], min(limits[TARGETS], size + tests.rows.sum()), limits[CAPS]]
     while not _within((design := _with_counts(nobody, limits, 0, 0, tests, rate)).usage, limits):
         usage = design.usage
         factor = min(0.999, *(limits[usage > 0] / usage[usage > 0]))
@@ -163,26 +179,30 @@ def _within(usage: np.ndarray, limits: np.ndarray) -> bool:
     return bool(usage[BUDGET] <= limits[BUDGET] * (1 + 1e-12) and (usage[TARGETS:] <= limits[TARGETS:]).all())
 
 
-def _plan(units: Parts[Units], planned: Parts[np.ndarray]) -> Plan:
+def _plan(units: Parts[Units], planned: Parts[np.ndarray], aim: Aim) -> Plan:
     allocated = units.zip(planned)
-    sums, gain, limited = allocated.sum(_stratum_sums)
+    sums, gain, limited = allocated.sum(partial(_stratum_sums, aim))
     keys = sorted(sums)
-    table, (message, rows) = np.array([sums[key] for key in keys]), np.array(keys).T
-    stratum = allocated.map(lambda part: pd.MultiIndex.from_tuples(keys).get_indexer(_stratum_keys(part)))
-    return Plan(message, rows, table[:, 0].astype(int), table[:, 1:], gain, limited > 0, stratum)
+    table, (message, band, rows) = np.array([sums[key] for key in keys]), np.array(keys).T
+    size, tilt, is_aimed_at = table[:, 0].astype(int), np.ones(len(keys)), message == NO_CONTACT
+    if is_aimed_at.any():
+        by_band = aim.tilt[band[is_aimed_at]]
+        tilt[is_aimed_at] = by_band / np.average(by_band, weights=(size * rows)[is_aimed_at])
+    stratum = allocated.map(lambda part: pd.MultiIndex.from_tuples(keys).get_indexer(_stratum_keys(aim, part)))
+    return Plan(message, band, tilt, rows, size, table[:, 1:], gain, limited > 0, stratum)
 
 
-def _stratum_keys(part: tuple[Units, np.ndarray]) -> pd.MultiIndex:
-    """Each unit's planned message and number of rows."""
-    units, planned = part
-    return pd.MultiIndex.from_arrays([planned, units.options.rows.astype(int)])
+def _stratum_keys(aim: Aim, part: tuple[Units, np.ndarray]) -> pd.MultiIndex:
+    """Each unit's planned message, band and number of rows."""
+    options, planned = part[0].options, part[1]
+    return pd.MultiIndex.from_arrays([planned, aim.band(options) * (planned == NO_CONTACT), options.rows.astype(int)])
 
 
-def _stratum_sums(part: tuple[Units, np.ndarray]) -> tuple[dict[tuple[int, int], np.ndarray], float, int]:
+def _stratum_sums(aim: Aim, part: tuple[Units, np.ndarray]) -> tuple[dict[tuple[int, ...], np.ndarray], float, int]:
     """Each stratum's size and costs, the plan's gain, and how many units the limits kept from their best message."""
     options, planned = part[0].options, part[1]
     # pandas uses compensated sums, so a million equal costs still come to the budget exactly.
-    costs = pd.DataFrame(options.cost, _stratum_keys(part)).groupby(level=[0, 1])
+    costs = pd.DataFrame(options.cost, _stratum_keys(aim, part)).groupby(level=[0, 1, 2])
     sums = np.column_stack([sizes := costs.size(), costs.sum()])
     limited = np.count_nonzero(planned != best_arm(options.net))
     return dict(zip(sizes.index, sums, strict=True)), pick(options.net, planned).sum(), int(limited)
@@ -201,7 +221,7 @@ def _with_counts(
         others = 1 - (targeted * size) @ rows / everybody
         rate = explore * (targeted * (size - held_out) @ rows) / (1 - explore * others) / everybody
     room = size - targeted * held_out
-    explored = _explored_counts(size, _message_rates(rate, limits, everybody))
+    explored = _explored_counts(size * plan.tilt, _message_rates(rate, limits, everybody))
     explored = np.diff(np.minimum(np.maximum(explored, tested).cumsum(axis=1), room[:, None]), prepend=0)
     as_planned = targeted * (room - explored.sum(axis=1))
     return Design(plan, np.column_stack([size - as_planned - explored.sum(axis=1), as_planned, explored]))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.models.core.parts import Parts
+from liftline.models.targeting.aiming import Aim, Ranked
 from liftline.models.targeting.allocation import allocate, best_arm
 from liftline.models.targeting.apportioning import Units, all_units, extremes_of
 from liftline.models.targeting.list_design import Design, Tests, design_list
@@ -36,7 +37,16 @@ class AgainstNoContact(Policy):
     ) -> tuple[Parts[np.ndarray], Design]:
         extremes = extremes_of(units)
         offered = units.map(lambda part: replace(part, options=part.options.only(for_everyone, extremes)))
-        return all_units(units), design_list(offered, self.plannable, holdout, explore, tests=tests)
+        tests, aim = tests or Tests.none(self.limits), None
+        # A list for everyone has no proven ranking to aim by.
+        if for_everyone is None:
+            aim = self.aim(units, tests.for_planning(self.list_stretch(holdout, explore) * self.plannable), explore)
+        return all_units(units), design_list(offered, self.plannable, holdout, explore, tests=tests, aim=aim)
+
+    def aim(self, units: Parts[Units], limits: np.ndarray, explore: float, share: float = 1) -> Aim:
+        if not (self.gain_error and explore):
+            return Aim.even(limits)
+        return Ranked.sample(units, limits, share).for_list(self.gain_error, explore)
 
     def takes_part(self, planned: np.ndarray) -> np.ndarray:
         return np.ones(len(planned), bool)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from liftline.models.core.parts import Parts
 from liftline.models.metrics.effects import uplift_of
+from liftline.models.targeting.aiming import Aim
 from liftline.models.targeting.apportioning import Units
 from liftline.models.targeting.list_design import Design, Tests
 from liftline.models.targeting.options import BUDGET, CAPS, NO_CONTACT, TARGETS, Options
@@ -42,6 +43,8 @@ class Policy(ABC):
     outcome_size: float = 1
     """The mean square of the outcome over its mean: 1 for yes or no."""
     order_costs: OrderCosts = field(default_factory=OrderCosts)
+    uplift_error: float | None = None
+    """The standard error of the predicted uplift of one row of a list. Without it, nothing random is aimed."""
 
     first_message: ClassVar[int]
     """Its position among the arms, of which control is the first."""
@@ -56,6 +59,10 @@ class Policy(ABC):
     @property
     def sign(self) -> int:
         return 1 if self.value > 0 else -1
+
+    @property
+    def gain_error(self) -> float | None:
+        return self.uplift_error and self.uplift_error * abs(self.value)
 
     @property
     def in_use(self) -> np.ndarray:
@@ -119,6 +126,10 @@ class Policy(ABC):
         net = self.options(predicted, np.zeros(1, int), orders).only(for_everyone).net
         (message,) = self._best_message(np.where(self.in_use, net, -np.inf))
         return None if message == NO_CONTACT else int(message)
+
+    def aim(self, units: Parts[Units], limits: np.ndarray, explore: float, share: float = 1) -> Aim:
+        """Of the exploration in a model's list. `units` are that `share` of the audience, and `limits` are theirs."""
+        return Aim.even(limits)
 
     def _random_order(self, rows: int, random: np.random.Generator) -> np.ndarray:
         """Rows by messages: random priorities, which put those in use at least 1 above the others."""

@@ -79,9 +79,7 @@ def _summary(programme_run: ProgrammeRun) -> str:
         lines = [f"== {record.campaign}", *findings(record)]
         if record.status == "published":
             lines.append(f"List: {programme_run.home / 'out' / record.campaign / 'latest' / 'targets.csv'}")
-        if record.status == "awaiting_approval":
-            lines.append(f"To publish it: liftline approve {file} {record.run_id}")
-        paragraphs.append(lines)
+        paragraphs.append(lines + summary.how_to_approve(record, file))
     together = programme_findings(programme_run.dir, programme_run.record)
     paragraphs.append([f"== {programme_run.record.programme}", *together, f"Report: {programme_run.dir}/report.html"])
     return "\n\n".join(map("\n".join, paragraphs))

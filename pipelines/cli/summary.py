@@ -25,9 +25,12 @@ def of_run(run: Run) -> str:
     lines = other_doubts(record) + withdrawals(record) if has_stopped else findings(record)
     if record.targets:
         lines.append(f"List: {(run.out / 'latest' if record.status == 'published' else run.dir) / 'targets.csv'}")
-    if record.status == "awaiting_approval":
-        lines.append(f"To publish it: liftline approve <campaign file> {record.run_id}")
-    return "\n".join([*lines, f"Report: {run.dir / 'report.html'}\n"])
+    return "\n".join([*lines, *how_to_approve(record, "<campaign file>"), f"Report: {run.dir / 'report.html'}\n"])
+
+
+def how_to_approve(record: RunRecord, file: str) -> list[str]:
+    action = "send the experiment" if record.status == "held" else "publish it"
+    return [f"To {action}: liftline approve {file} {record.run_id}"] if record.can_be_approved else []
 
 
 def of_erasure(campaign: str, erasure: Erasure) -> str:

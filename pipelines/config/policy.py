@@ -94,7 +94,7 @@ class Policy(Section):
         default=0.05, ge=0, le=0.5, description="The share of the list that is drawn at random, to keep learning."
     )
     test_if_held: int | None = Field(
-        default=None, ge=1, description="The size of a random test list to publish if the model is held."
+        default=None, ge=1, description="Sends a held run's experiment unattended, with at most this many rows."
     )
 
     @model_validator(mode="after")

@@ -43,3 +43,12 @@ def with_range(effect: Interval, binary: bool) -> str:
 
 def total(found: Interval) -> str:
     return f"{found.estimate:+,.0f} ({found.low:+,.0f} to {found.high:+,.0f})"
+
+
+def rough(value: float) -> str:
+    """Three digits: any more would claim a precision that the range denies."""
+    return f"{float(f'{value:.3g}'):z,.0f}"
+
+
+def rough_range(found: Interval) -> str:
+    return f"{rough(found.low)} to {rough(found.high)}"

@@ -70,7 +70,7 @@ class Contender:
 
 
 def allot(programme: ProgrammeFolder, record: ProgrammeRecord, runs: list[tuple[Run, Engine]], absent: int) -> None:
-    """Leaves an `Allotment` with each run. `absent` campaigns broke down, and may yet be run on their own."""
+    """Leaves an `Allotment` with each run. `absent` campaigns take no part, and may yet draw on their own."""
     assert record.as_of and record.round
     names, seed = [run.campaign.name for run, _ in runs], f"{record.programme}/{record.as_of}"
     occasions = [
@@ -114,8 +114,9 @@ def allot(programme: ProgrammeFolder, record: ProgrammeRecord, runs: list[tuple[
 def _needs(record: RunRecord, offers: Parts[Offers], budget: float | None) -> Needs:
     """Of its tests of new messages, and of the test that a held campaign may send."""
     needs = needs_of_tests(record, budget)
-    if record.rule != "hold" or not (size := record.policy.test_if_held):
+    if record.rule != "hold" or not (record.policy.test_if_held and record.proposal):
         return needs
+    size = record.proposal.most_targets
     cost, rows = offers.sum(lambda part: (part.options.cost.mean(axis=1).sum(), part.options.rows.sum()))
     # A test leaves at least half of its people for control.
     return Needs(needs.contacts + size, needs.people + 2 * size, needs.spend + size * cost / (rows or 1))

@@ -153,9 +153,11 @@ def publish_lists(programme_run: ProgrammeRun) -> None:
         due = [(run, engine) for run, engine in opened if run.record.status not in WITH_A_LIST]
         if contenders := [(run, engine) for run, engine in due if rule_of_list(run.record) != "hold"]:
             log.info("Allotting people to %d campaigns", len(contenders))
-            allot(programme, programme_run.record, contenders, absent)
+            # A proposal may never be approved, so it gets only people and money that the others can spare.
+            proposing = sum(rule_of_list(run.record) == "hold" and bool(run.record.proposal) for run, _ in due)
+            allot(programme, programme_run.record, contenders, absent + proposing)
         # A list that is still live keeps its people from the others until it is replaced.
-        for run, _ in sorted(due, key=lambda each: not _replaces_own_wave(each[0])):
+        for run, _ in sorted(due, key=lambda each: (each not in contenders, not _replaces_own_wave(each[0]))):
             with _going_on(programme_run, run.campaign.name):
                 run_step(run, "publish")
         _measure(programme_run, programme, opened)

@@ -1,14 +1,15 @@
 """A run's decision in plain words, the same in the report, the terminal and Airflow."""
 
 from liftline.models.core.estimate import Interval
-from liftline.pipelines.core.wording import listing
+from liftline.pipelines.core.wording import listing, rough, rough_range
 from liftline.pipelines.report.new_messages import new_message_lines
 from liftline.pipelines.report.outcome import outcome_noun
+from liftline.pipelines.report.proposal import proposal_lines
 from liftline.pipelines.report.wording import wording_of
 from liftline.pipelines.store.record import ONLY_MESSAGE, RunRecord
 
 NEXT_STEPS = {
-    "held": "Send nothing for now. Any earlier list stays the latest. 'liftline assign' draws a further test.",
+    "held": "Send nothing for now. Any earlier list stays the latest.",
     "rejected": "Correct this, try it with 'liftline check', and run again. Any earlier list stays the latest.",
     "failed": "Run it again once the cause is gone. Any earlier list stays the latest.",
 }
@@ -30,9 +31,17 @@ def headline(record: RunRecord) -> str:
     }.get(record.status, f"{record.status.capitalize()}: nothing was published")
 
 
+def approval_question(record: RunRecord) -> str:
+    """For a run that `can_be_approved`. Its findings give the details."""
+    if record.status != "held" or not (proposal := record.proposal):
+        return f"{record.campaign}: publish a list of {record.targets:,} people?"
+    cost = "" if proposal.spend is None else f", for {proposal.spend:,.2f}"
+    return f"{record.campaign} is held: send an experiment to {proposal.targets:,} people{cost}?"
+
+
 def decision(record: RunRecord) -> list[str]:
     """Who to contact, what that should bring and how sure it is. Or why nobody, and what to do next."""
-    tests, doubts = new_message_lines(record), other_doubts(record)
+    tests, doubts = proposal_lines(record) + new_message_lines(record), other_doubts(record)
     if record.status == "held":
         if doubts:
             return [DOUBTFUL, *record.doubts, record.reason, *tests, NEXT_STEPS["rejected"]]
@@ -96,12 +105,3 @@ def _expectation(record: RunRecord, outcomes: Interval) -> str:
         spend = (record.spend or 0) - sum(test.spend for test in record.new_messages.values())
         words += f" after spending {spend:,.0f}" if round(spend, 6) else ""
     return f"{words}, against sending {wording_of(record).baseline()}."
-
-
-def rough(value: float) -> str:
-    """Three digits: any more would claim a precision that the range denies."""
-    return f"{float(f'{value:.3g}'):z,.0f}"
-
-
-def rough_range(found: Interval) -> str:
-    return f"{rough(found.low)} to {rough(found.high)}"

@@ -173,9 +173,6 @@ def alerts(record: RunRecord) -> list[str]:
         lines.append(
             "The retrained model was clearly worse on the newest wave, or is not yet proven, so the one in use stays."
         )
-    is_testing = record.policy.test_if_held or any(test.status == "waiting" for test in record.new_messages.values())
-    if record.status == "held" and record.sent_lists and not is_testing:
-        lines.append("With nothing sent, no new evidence will come. To keep learning, set policy.test_if_held.")
     return lines + last_list(record)
 
 

@@ -8,10 +8,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from liftline.pipelines.core.catalog import Feature
 from liftline.pipelines.core.files import write_text
-from liftline.pipelines.core.wording import figure, moment, with_range
+from liftline.pipelines.core.wording import figure, moment, rough, rough_range, with_range
 from liftline.pipelines.report.accounts import accounts_table, statement, statement_in_words
 from liftline.pipelines.report.charts import curve_chart, decile_chart, history_chart, lines_chart, size_chart
-from liftline.pipelines.report.decision import decision, headline, rough, rough_range
+from liftline.pipelines.report.decision import decision, headline
 from liftline.pipelines.report.findings import ASSUMPTION, alerts, comparison_table, not_checked, set_aside
 from liftline.pipelines.report.outcome import outcome_noun
 from liftline.pipelines.report.wording import wording_of

@@ -82,8 +82,9 @@ def evidence_for_audience(run: Run, data: Dataset, adjustment: np.ndarray | None
     if run.record.control_is_message:
         # Something goes out either way.
         return EvidenceRows(data, adjustment, recent, notes=[*notes, f"{too_few} The list is judged on all rows."])
-    way_on = "Widen the audience, or test on it with policy.test_if_held."
-    return EvidenceRows(data, adjustment, recent, notes=notes, shortfall=f"{too_few} {way_on}")
+    return EvidenceRows(
+        data, adjustment, recent, notes=notes, shortfall=f"{too_few} Widen the audience, or test on it."
+    )
 
 
 def _can_be_compared(trial: Trial, rows: np.ndarray) -> bool:

@@ -23,6 +23,7 @@ from liftline.pipelines.store.dataset import Dataset, read_catalog, read_dataset
 from liftline.pipelines.store.evidence import GateRows, save_evidence
 from liftline.pipelines.store.memory import most_feature_rows
 from liftline.pipelines.store.message_test import MessageTest
+from liftline.pipelines.store.proposal import Proposal, WhyNoProposal
 from liftline.pipelines.store.record import OutcomePart
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.targeting.policy import policy_of
@@ -32,6 +33,7 @@ from liftline.pipelines.training.incumbent import Judged, choose_model, find_inc
 from liftline.pipelines.training.learning import fold_models
 from liftline.pipelines.training.new_messages import plan_tests
 from liftline.pipelines.training.outcome_parts import effects_by_part
+from liftline.pipelines.training.proposing import propose
 from liftline.pipelines.training.rules import describe_rules
 
 TOO_SMALL = "The waves are too small to hold rows out. Use larger ones, through 'wave' or experiment.wave_every."
@@ -59,6 +61,8 @@ class EvaluateResult(StepResult):
 @dataclass(frozen=True, kw_only=True)
 class TestsPlanned(StepResult):
     new_messages: dict[str, MessageTest]
+    proposal: Proposal | None
+    why_no_proposal: WhyNoProposal | None
 
 
 def evaluate(run: Run, engine: Engine) -> list[StepResult]:
@@ -106,7 +110,10 @@ def evaluate(run: Run, engine: Engine) -> list[StepResult]:
         return _judge_models(run, precedents, replace(evidence, data=rows), audience["eligible"])[0].verdict
 
     outliers = review_outliers(run.folder, evidence.data, evidence.adjustment, verdict, judge)
-    return [found, TestsPlanned(new_messages=tests), outliers]
+    record = found.added_to(run.record).changed(new_messages=tests)
+    recent = evidence.data.trial.take(evidence.recent)
+    proposal, why_none = propose(record, judged.test, verdict, recent, audience["eligible"])
+    return [found, TestsPlanned(new_messages=tests, proposal=proposal, why_no_proposal=why_none), outliers]
 
 
 def _cross_fitted_outcomes(run: Run, data: Dataset) -> np.ndarray:
@@ -144,7 +151,7 @@ def _details(run: Run, evidence: EvidenceRows, judged: Judged, eligible: int) ->
     test, verdict, settings = judged.test, judged.verdict, run.record.policy
     most_rows = most_feature_rows(run.campaign, len(read_catalog(run.folder)))
     return {
-        "verdict": evidence.shortfall or explain_verdict(verdict, int(evidence.recent.sum()), run.record),
+        "verdict": evidence.shortfall or explain_verdict(verdict, run.record),
         "rule": verdict.rule,
         "error_rate": verdict.error_rate,
         "eligible": eligible,

@@ -30,8 +30,8 @@ class Published(Ending):
     previous_list: str | None
 
 
-def publish_status(run: Run, engine: Engine, live: RunRecord | None) -> tuple[Status, str]:
-    record = run.record
+def too_late_or_draft(record: RunRecord, live: RunRecord | None) -> tuple[Status, str] | None:
+    """Why nothing that this run has drawn can go out."""
     assert record.as_of and record.valid_until
     if record.intent == "draft":
         return "draft", " ".join(["The run was asked not to publish.", *record.doubts])
@@ -44,6 +44,12 @@ def publish_status(run: Run, engine: Engine, live: RunRecord | None) -> tuple[St
             f"{cause} {moment(record.as_of)}, so this list expired on {moment(record.valid_until)}, and is not "
             "published. Run again on newer data."
         )
+    return None
+
+
+def publish_status(run: Run, engine: Engine, live: RunRecord | None) -> tuple[Status, str]:
+    if stopped := too_late_or_draft(record := run.record, live):
+        return stopped
     if _would_replace_a_sent_list(run, engine):
         return "backfill", f"The log shows that {record.wave} was already sent, and a sent list is never replaced."
     if record.approved_by:

@@ -29,9 +29,10 @@ from liftline.pipelines.store.dataset import (
 from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.training.claims import find_precedents
-from liftline.pipelines.training.fading import faded, find_fades, last_move
+from liftline.pipelines.training.fading import faded, find_fades, last_move, since
 from liftline.pipelines.training.learning import EVALUATED, PUBLISHED, WITHOUT_FOLD, usable_learners
 from liftline.pipelines.training.orders import fit_order_models, save_order_models
+from liftline.pipelines.training.proposing import error_to_aim_by
 from liftline.pipelines.training.samples import Sample, read_kept, read_sample
 from liftline.pipelines.validation.moved_effect import review_move
 
@@ -45,6 +46,7 @@ class TrainResult(StepResult):
     learner: str
     fades: dict[str, float]
     effect_moved_in: str | None
+    uplift_error: float | None
 
 
 def train(run: Run, engine: Engine) -> TrainResult:
@@ -62,7 +64,8 @@ def train(run: Run, engine: Engine) -> TrainResult:
     trial = faded(data, fades)
     order_models = _fit_order_models(run.record.order_measures, sample, trial, rows_by_model)
     _save_models(run.folder, _fit_models(learner, sample, trial, rows_by_model), order_models)
-    return TrainResult(learner=name, fades=fades, effect_moved_in=last_move(fades), doubts=doubts)
+    error = error_to_aim_by(run.record, data.trial.take(since(data, last_move(fades))))
+    return TrainResult(learner=name, fades=fades, effect_moved_in=last_move(fades), uplift_error=error, doubts=doubts)
 
 
 def _choose_learner(run: Run, data: Dataset, kept: np.ndarray) -> tuple[str, Learner]:

@@ -25,6 +25,8 @@ LIST_FILES = (
     "manifest.json",
 )
 ASSIGNMENTS = "assignments.parquet"
+# The draw of a held run's experiment, which is no list until it is approved.
+PROPOSAL = "proposal.parquet"
 FEATURES, EVIDENCE, EXCLUDED = "features.parquet", "evidence.parquet", "excluded.parquet"
 # What a list was drawn from. It goes wherever the list does, until its run is pruned.
 DRAWN_FROM = ("scores.parquet", FEATURES, EVIDENCE)
@@ -65,8 +67,8 @@ class RunFolder:
         """Those that have rows. Each is this folder, with only that partition's rows in its working files."""
         return [replace(self, partition=Path(kind, str(number))) for number in self.details("partitions")[kind]]
 
-    def remove_list(self) -> None:
-        for name in (*LIST_FILES, ASSIGNMENTS):
+    def remove_list(self, keep_proposal: bool = False) -> None:
+        for name in (*LIST_FILES, ASSIGNMENTS, *(() if keep_proposal else (PROPOSAL,))):
             remove(self.dir / name)
 
     def remove_partial(self) -> None:

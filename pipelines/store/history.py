@@ -13,11 +13,11 @@ from liftline.pipelines.core.files import remove, remove_partial
 from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.damage import DamagedFile
-from liftline.pipelines.store.folder import ASSIGNMENTS, DRAWN_FROM, EXCLUDED, campaign_folder, run_lock
+from liftline.pipelines.store.folder import ASSIGNMENTS, DRAWN_FROM, EXCLUDED, PROPOSAL, campaign_folder, run_lock
 from liftline.pipelines.store.record import RunRecord, read_record
 
-BULKY = ("work", "warehouse", "training.parquet", *DRAWN_FROM, EXCLUDED, ASSIGNMENTS)
-UNFINISHED = ("running", "failed", "awaiting_approval")
+BULKY = ("work", "warehouse", "training.parquet", *DRAWN_FROM, EXCLUDED, ASSIGNMENTS, PROPOSAL)
+UNFINISHED = ("running", "failed")
 Settings = dict[str, Any]
 
 
@@ -111,7 +111,8 @@ def prune(out: Path, finished: RunRecord, settings: Publish) -> None:
     recent = datetime.now(UTC) - timedelta(days=settings.valid_days)
     in_use = {finished.run_id, live and live.run_id}
     for record in list_runs(out)[settings.keep_runs :]:
-        if record.run_id in in_use or (record.status in UNFINISHED and record.started_at > recent):
+        may_go_on = record.status in UNFINISHED or record.can_be_approved
+        if record.run_id in in_use or (may_go_on and record.started_at > recent):
             continue
         folder = out / "runs" / record.run_id
         # A run that is busy, or that belongs to another user, waits for the next pruning.

@@ -18,6 +18,7 @@ from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.lists import SentList, UnsentList
 from liftline.pipelines.store.message_test import MessageTest
+from liftline.pipelines.store.proposal import Proposal, WhyNoProposal
 
 SCHEMA_VERSION = 3
 # The arm of a log that lists sends and names no message.
@@ -140,10 +141,15 @@ class RunRecord(BaseModel, frozen=True):
     effect_moved_in: str | None = None
     fades: dict[str, float] = {}
     """For each wave in which the effect moved, the weight left to the waves before it."""
+    uplift_error: float | None = None
+    """Roughly the standard error of one row's predicted uplift. Exploration and tests are aimed by it."""
     kept_model: str | None = None
     """The model in use, if the retrained one did not replace it."""
     rule: Rule | None = None
     best_arm: str | None = None
+    proposal: Proposal | None = None
+    """The experiment that would settle a held run. With the rule `test`, the list is that experiment."""
+    why_no_proposal: WhyNoProposal | None = None
     gain: Interval | None = None
     """What the rule gained over sending nothing, per eligible person: in profit with policy.value, else in outcomes."""
     alternatives: dict[str, Interval] = {}
@@ -191,6 +197,22 @@ class RunRecord(BaseModel, frozen=True):
         return 1 if self.goal == "increase" else -1
 
     @property
+    def can_be_approved(self) -> bool:
+        """Whether a list waits for a person, or a held run's experiment does. Either may since have expired."""
+        return self.approvable_until is not None
+
+    @property
+    def approvable_until(self) -> datetime | None:
+        if self.status == "held" and self.proposal:
+            return self.proposal.valid_until
+        return self.valid_until if self.status == "awaiting_approval" else None
+
+    @property
+    def approval_key(self) -> str | None:
+        """It differs for another draw, so that an answer counts only for what was asked about."""
+        return self.proposal.sha256 if self.status == "held" and self.proposal else self.targets_sha256
+
+    @property
     def arm_for_everyone(self) -> int | None:
         """Its place among the messages, if that is the rule."""
         return self.messages.index(str(self.best_arm)) if self.rule == "everyone" else None
@@ -225,7 +247,7 @@ class RunRecord(BaseModel, frozen=True):
         return self.model_validate(self.model_dump(include=KNOWN_AT_THE_START))
 
     def without_list(self) -> Self:
-        blank = ("targets_sha256", "valid_until", "spend", "expected_outcomes", "expected_profit")
+        blank = ("targets_sha256", "valid_until", "spend", "expected_outcomes", "expected_profit", "proposal")
         return self.changed(targets=0, targets_by_arm={}, **dict.fromkeys(blank))
 
     def to_json(self) -> str:

@@ -50,6 +50,7 @@ class Strata:
     """What every partition needs of the design, which itself stays on the driver."""
 
     planned: np.ndarray
+    band: np.ndarray
     chances: np.ndarray
     """Strata by arms, control first."""
     is_tested: np.ndarray
@@ -58,7 +59,7 @@ class Strata:
     @property
     def label(self) -> np.ndarray:
         """Households of different sizes are drawn apart, but are compared together if they could get the same arms."""
-        return np.unique(np.column_stack([self.planned, self.chances > 0]), axis=0, return_inverse=True)[1]
+        return np.unique(np.column_stack([self.planned, self.band, self.chances > 0]), axis=0, return_inverse=True)[1]
 
 
 def draw_assignments(
@@ -93,7 +94,7 @@ def _draw(
         return None
     order = candidates.zip(covered).map(lambda part: part[0].uniforms(terms, "list")[part[1]], keep=True)
     mean_baseline = candidates.sum(lambda part: part.predicted[:, CONTROL].sum()) / eligible
-    strata = Strata(design.plan.planned, design.chances, tests.rows > 0)
+    strata = Strata(design.plan.planned, design.plan.band, design.chances, tests.rows > 0)
     drawn = candidates.zip(covered).zip(design.draw(order))
     rows = drawn.map(lambda part: _rows(terms, strata, mean_baseline, *_participants(terms, strata, *part[0], part[1])))
     return rows, mean_baseline
@@ -124,7 +125,7 @@ def _with_always(
     if not len(by_unit):
         return drawn
     count, message = len(terms.policy.in_use), by_unit[added.unit]
-    certain = Strata(np.arange(count), np.eye(count, 1 + count, 1), np.zeros(count, bool))
+    certain = Strata(np.arange(count), np.zeros(count, int), np.eye(count, 1 + count, 1), np.zeros(count, bool))
     rows = _rows(terms, certain, mean_baseline, added, Assignment(message, message, np.zeros(len(message), bool)))
     first = rows["gain"].where(rows["gain"].isna(), np.inf)
     rows = rows.assign(reason=always.REASON, stratum=always.STRATUM, gain=first)
@@ -153,7 +154,7 @@ def _design(terms: ListTerms, candidates: Parts[Candidates], tests: Tests) -> tu
         keep=True,
     )
     if terms.rule == "test":
-        return all_units(units), design_test(units, policy.plannable, settings.test_if_held or 0, tests)
+        return all_units(units), design_test(units, policy.plannable, terms.test_rows, tests, policy.gain_error)
 
     def uniforms(purpose: str) -> Parts[np.ndarray]:
         return candidates.map(lambda part: part.uniforms(terms, purpose), keep=True)

@@ -32,7 +32,8 @@ def tests_due(record: RunRecord) -> dict[str, MessageTest]:
 
 def rule_of_list(record: RunRecord) -> Rule | None:
     """Where the gate holds the model, a list may still go out that is only a randomised test."""
-    return "test" if record.rule == "hold" and (record.policy.test_if_held or tests_due(record)) else record.rule
+    has_consent = (record.policy.test_if_held and record.proposal) or tests_due(record)
+    return "test" if record.rule == "hold" and has_consent else record.rule
 
 
 def as_listed(record: RunRecord) -> RunRecord:

@@ -32,6 +32,7 @@ def policy_of(record: RunRecord) -> Policy:
         one_per_household=settings.unit == "household",
         outcome_size=record.outcome_size,
         order_costs=_order_costs(costs, settings, record.order_sizes),
+        uplift_error=record.uplift_error,
     )
 
 
@@ -58,6 +59,8 @@ class ListTerms:
     tests: Callable[..., Tests]
     """`tests_of` the record, given the number of eligible people."""
     rule: str | None
+    test_rows: int
+    """The most rows of the proposed experiment."""
     arm_for_everyone: int | None
     always_arm: str | None
     binary_outcome: bool
@@ -75,6 +78,7 @@ def list_terms(record: RunRecord, clustered: bool) -> ListTerms:
         scored_arms=len(record.arms),
         tests=partial(tests_of, record),
         rule=record.rule,
+        test_rows=record.proposal.most_targets if record.proposal else 0,
         arm_for_everyone=record.arm_for_everyone,
         always_arm=record.always_arm,
         binary_outcome=record.binary_outcome,

@@ -94,9 +94,9 @@ def _listed(record: RunRecord, target: dict[str, Any]) -> Standing:
     if target["reason"] == "always":
         return Standing("added_by_hand", "They are in sources.always, and so on every list, whatever their scores.")
     if target["reason"] == "test" or record.rule == "test":
-        return Standing("tested", "They were drawn at random to test the message, whatever their scores.")
+        return Standing("tested", "They were drawn at random to test the message. Everybody had a chance of that.")
     if target["reason"] == "explore":
-        return Standing("explored", "They were drawn at random to keep learning, whatever their scores.")
+        return Standing("explored", "They were drawn at random to keep learning. Everybody had a chance of that.")
     if record.rule == "everyone":
         return Standing(
             "targeted", f"'{record.best_arm}' goes to as many as the limits allow, the most promising first."

@@ -28,6 +28,7 @@ from liftline.pipelines.targeting.assignments import draw_assignments
 from liftline.pipelines.targeting.forecast_pool import forecast_pool, spends_on_eligible
 from liftline.pipelines.targeting.new_messages import rule_of_list
 from liftline.pipelines.targeting.policy import list_terms, policy_of
+from liftline.pipelines.training.proposing import propose
 
 TERMS = ("budget", "max_targets", "value")
 SCORED = ("published", "awaiting_approval", "held", "draft", "backfill")
@@ -169,7 +170,9 @@ class _List:
         is_shared = record.programme and record.programme.run_id
         judged = record.changed(policy=settings.model_copy(update={"budget": None})) if is_shared else record
         verdict = judge(test := self.stored.test(judged, held_out_only=False), self.stored.error_rate)
-        return _List.draw(self.stored, record.changed(rule=verdict.rule, best_arm=verdict.best_arm), test)
+        record = record.changed(rule=verdict.rule, best_arm=verdict.best_arm)
+        proposal, _ = propose(record, test, verdict, self.stored.evidence.trial, self.stored.eligible)
+        return _List.draw(self.stored, record.changed(proposal=proposal), test)
 
     @property
     def _in_pool(self) -> dict[str, int]:

@@ -12,7 +12,8 @@ from liftline.models.evaluation.forecast import ByShare
 from liftline.models.explain.shapley import shap_values
 from liftline.pipelines.cli.summary import of_run
 from liftline.pipelines.config.outcome import Outcome
-from liftline.pipelines.report.decision import decision, rough_range
+from liftline.pipelines.core.wording import rough_range
+from liftline.pipelines.report.decision import decision
 from liftline.pipelines.report.outcome import outcome_noun
 from liftline.pipelines.runner import run_campaign
 from liftline.pipelines.store.record import RunRecord

@@ -21,6 +21,7 @@ from liftline.pipelines.ingest.labels import resolve_policy
 from liftline.pipelines.report.new_messages import new_message_lines
 from liftline.pipelines.store.ledger import Entry
 from liftline.pipelines.store.message_test import MessageTest
+from liftline.pipelines.store.proposal import Proposal
 from liftline.pipelines.store.record import RunRecord, Wave
 from liftline.pipelines.targeting.always import with_limits_left
 from liftline.pipelines.targeting.assignments import draw_assignments
@@ -114,7 +115,8 @@ def test_a_held_campaign_sends_only_the_test_and_then_nothing(draw):
     record = record_with({"budget": 900}, rule="hold")
     assert draw(record)["arm"].value_counts().to_dict() == {"none": 1710, "new": 450}
     assert rule_of_list(record_with(test=DUE.changed(status="waiting"), rule="hold")) == "hold"
-    both = draw(record_with({"budget": 900, "test_if_held": 300}, rule="hold"))
+    proposal = Proposal(needed=300, most_targets=300, gain_sought=1, gain_per_target=Interval(0, 0, 0))
+    both = draw(record_with({"budget": 900, "test_if_held": 300}, rule="hold", proposal=proposal))
     assert set(both["reason"]) == {"test", "explore", "not targeted"} and both["cost"].sum() <= 900
 
 

@@ -28,16 +28,11 @@ def test_the_budget_goes_to_the_persuadables_and_sleeping_dogs_are_named(tmp_pat
     assert account.profit.estimate == pytest.approx(20 * account.incremental_outcomes.estimate - 2 * account.contacted)
 
 
-def test_a_message_that_works_but_costs_more_than_it_brings_is_held_or_tested(tmp_path):
-    policy = {"value": 10, "costs": {"mail": {"contact": 0.5, "redemption": 6}}}
-    run = run_campaign(table_campaign(tmp_path, make_table(), policy=policy))
-    assert (run.record.status, "costs more than it brings" in run.record.reason) == ("held", True)
-    run = run_campaign(table_campaign(tmp_path, policy=policy | {"test_if_held": 300}))
-    assert (run.record.status, run.record.rule, list(targets(run.dir)["reason"])) == (
-        "published",
-        "test",
-        ["explore"] * 300,
-    )
+def test_a_message_that_works_but_costs_more_than_it_brings_is_held_and_not_tested(tmp_path):
+    policy = {"value": 10, "costs": {"mail": {"contact": 0.5, "redemption": 7}}, "test_if_held": 300}
+    record = run_campaign(table_campaign(tmp_path, make_table(), policy=policy)).record
+    assert (record.status, record.why_no_proposal, record.can_be_approved) == ("held", "cannot_pay", False)
+    assert "costs more than it brings" in record.reason
     with pytest.raises(InputError, match="Did you mean 'mail'"):
         run_campaign(table_campaign(tmp_path, policy={"value": 10, "costs": {"mial": 1}}))
 

@@ -1,0 +1,160 @@
+"""A held run's experiment: nothing goes out without consent, and its approval obeys the rules for any list."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.closed_loop import World
+from liftline.pipelines.cli.summary import of_run
+from liftline.pipelines.errors import InputError
+from liftline.pipelines.report.decision import approval_question
+from liftline.pipelines.runner import approve, decline, run_campaign
+from liftline.pipelines.store.folder import LIST_FILES
+from liftline.pipelines.store.ledger import assignments_of, read_assignments
+from liftline.pipelines.store.record import read_record
+from liftline.pipelines.tools.explain import explain
+from liftline.pipelines.tools.forget import forget
+from liftline.pipelines.tools.what_if import what_if
+from tests.campaigns import copy_of, files_that_mention, make_table, table_campaign, targets, training, write_ids
+
+POLICY = {"value": 20, "costs": {"mail": 0.5}, "budget": 200}
+
+
+def unproven_table():
+    return make_table(1500, effect=lambda table: 0.04)
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("held")
+    write_ids(folder / "stop.csv", ["00001"])
+    sources = {"suppress": {"path": "stop.csv", "id": "id"}}
+    return run_campaign(table_campaign(folder, unproven_table(), sources=sources, policy=POLICY))
+
+
+@pytest.fixture
+def held(first_run, tmp_path):
+    return copy_of(first_run, tmp_path)
+
+
+def has_no_list(run):
+    is_held = read_record(run.dir).status == "held"
+    return is_held and not (run.out / "latest").exists() and not any((run.dir / name).exists() for name in LIST_FILES)
+
+
+def proposed_people(run):
+    return list(pd.read_parquet(run.dir / "proposal.parquet").query("arm == 'mail'")["person_id"])
+
+
+def test_a_held_run_proposes_within_its_limits_and_has_no_list(held):
+    record, proposal = held.record, held.record.proposal
+    assert has_no_list(held) and (record.targets, record.spend, record.valid_until) == (0, None, None)
+    assert (proposal.targets, proposal.spend, len(proposed_people(held))) == (400, 200, 400)
+    assert proposal.worst_loss == -proposal.expected_gain.low > 0
+    assert approval_question(record) == "test is held: send an experiment to 400 people, for 200.00?"
+    for said in (of_run(held), (held.dir / "report.html").read_text()):
+        assert all(words in said for words in ("Proposed experiment", "It costs 200.00", "likely worst loss"))
+    assert f"liftline approve <campaign file> {record.run_id}" in of_run(held)
+
+
+def test_approval_sends_the_draw_less_those_who_have_since_opted_out_or_were_forgotten(held):
+    opted_out, forgotten, *others = proposed_people(held)
+    write_ids(held.home / "stop.csv", ["00001", opted_out])
+    forget(held.out, [forgotten])
+    assert not files_that_mention(held.out, f"\n{forgotten},", f",{forgotten},")
+    approve(held, "ann")
+    record = held.record
+    assert (record.status, record.rule, record.approved_by, record.can_be_approved) == (
+        "published",
+        "test",
+        "ann",
+        False,
+    )
+    assert set(targets(held.out / "latest")["person_id"]) == set(others)
+    drawn = pd.read_parquet(assignments_of(held.out, record.ledger_entry))
+    assert "00001" not in set(drawn["person_id"]) and set(drawn["probability_mail"]) == {400 / 1499}
+    assert explain(held.home / "campaign.yml", others[0]).reason == "tested"
+
+
+@pytest.mark.parametrize("ending", ["expired", "declined"])
+def test_an_experiment_that_expired_or_was_declined_is_never_sent(held, ending):
+    if ending == "expired":
+        expired = held.record.proposal.changed(valid_until=datetime.now(UTC) - timedelta(minutes=1))
+        (held.dir / "run.json").write_text(held.record.changed(proposal=expired).to_json())
+    else:
+        decline(held, "Bo declined it.")
+    with pytest.raises(InputError, match="expired before" if ending == "expired" else "not waiting"):
+        approve(held, "ann")
+    assert has_no_list(held)
+
+
+@pytest.mark.slow
+def test_an_experiment_never_replaces_a_newer_list(held):
+    newer = run_campaign(table_campaign(held.home, make_table()))
+    approve(held, "ann")
+    assert (held.record.status, read_record(held.out / "latest").run_id) == ("backfill", newer.record.run_id)
+
+
+@pytest.mark.slow
+def test_a_draft_shows_its_experiment_but_nobody_can_send_it(held):
+    draft = run_campaign(held.home / "campaign.yml", publish=False)
+    assert (draft.record.proposal.targets, draft.record.can_be_approved) == (400, False)
+
+
+@pytest.mark.slow
+def test_approval_shows_doubts_about_the_opt_outs_first(held):
+    write_ids(held.home / "stop.csv", [f"{number:05}" for number in range(300)])
+    approve(run_campaign(held.home / "campaign.yml"), "ann")
+    write_ids(held.home / "stop.csv", ["00001"])
+    run = run_campaign(held.home / "campaign.yml")
+    assert run.record.status == "held" and "no longer in sources.suppress" in of_run(run).partition("Proposed")[0]
+
+
+@pytest.mark.slow
+def test_a_table_is_told_how_to_bring_the_results_back_and_that_works(held):
+    assert "as a new wave" in of_run(held)
+    approve(held, "ann")
+    first, drawn = unproven_table().assign(wave="pilot", p=0.5), read_assignments(held.dir)
+    second = first.drop(columns=["arm", "p"]).merge(drawn, left_on="id", right_on="person_id")
+    bought = np.random.default_rng(1).random(len(second)) < 0.3 + 0.2 * (second["arm"] == "mail")
+    second = second.assign(wave="test", p=second["probability"], bought=bought.astype(int))[list(first)]
+    campaign = table_campaign(
+        held.home, pd.concat([first, second]), {"wave": "wave", "probability": "p"}, policy=POLICY
+    )
+    record = run_campaign(campaign, publish=False).record
+    assert [wave.used for wave in record.waves] == [True, True] and record.rule != "hold"
+
+
+@pytest.mark.slow
+def test_an_unattended_experiment_is_aimed_and_learnt_from_with_its_true_chances(tmp_path):
+    world = World(tmp_path, size=8000, pilot=1500, seed=1, policy={"test_if_held": 1200})
+    world.configure(policy=world.terms | {"value": 25})
+    run = world.run(1)
+    listed, drawn = world.published(1), read_assignments(run.dir).set_index("person_id")
+    assert (run.record.rule, len(listed)) == ("test", run.record.proposal.targets) and len(listed) <= 1200
+    chance = drawn["probability_coupon"]
+    assert chance.sum() == pytest.approx(len(listed)) and 0 < chance.min() < chance.max() / 1.5
+    assert world.uplift(1)[listed["id"]].mean() > 1.1 * world.uplift(1).mean()
+    assert what_if(tmp_path / "campaign.yml", budget=world.budget + 1).targets == len(listed)
+
+    world.log(listed[["id", "arm"]], 1)
+    world.live(1, listed["id"])
+    rows = training(later := world.run(2)).query("wave == @run.record.wave").set_index("person_id")
+    assert rows[["arm", "probability"]].equals(drawn[["arm", "probability"]])
+    assert all(wave.used for wave in later.record.waves)
+
+
+@pytest.mark.slow
+def test_no_second_experiment_goes_out_while_the_first_waits_for_its_outcomes(tmp_path):
+    world = World(tmp_path, size=20_000, pilot=300, seed=2, policy={"test_if_held": 10_000, "budget": 15_000})
+    settings = json.loads((tmp_path / "campaign.yml").read_text())
+    world.configure(outcome=settings["outcome"] | {"window_days": 13})
+    world.live(1, [])
+    assert world.run(2).record.proposal.lists_needed == 1
+    world.log(world.published(2)[["id", "arm"]], 2)
+    world.live(2, world.published(2)["id"])
+    record = world.run(3).record
+    assert (record.status, record.why_no_proposal) == ("held", "outcomes_pending")
