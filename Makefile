@@ -11,7 +11,7 @@ $(INSTALLED): pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-		--constraint constraints.txt --editable '.[celery,dev,postgres,sequence,spark]'
+		--constraint constraints.txt --editable '.[bigquery,celery,databricks,dev,postgres,sequence,snowflake,spark]'
 	touch $@
 
 demo: install

@@ -3,6 +3,9 @@ import socket
 
 import pytest
 
+# Google's library reads this as it is imported. Without it, default credentials would ask a metadata server.
+os.environ["NO_GCE_CHECK"] = "true"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def no_cloud():

@@ -19,7 +19,8 @@ Values = Annotated[
 ]
 
 POSTGRESQL, S3 = ("postgresql://", "postgres://"), "s3://"
-CATALOG = "catalog://"
+# The paths of a table that has none: it is in Spark's catalog, or on the server of its connection.
+CATALOG, CONNECTION = "catalog://", "connection://"
 LAKES = (CATALOG, "s3a://", "hdfs://", "gs://", "abfss://")
 # As in scheme://user:secret@host, a signed URL, or libpq's "host=... password=...".
 HOLDS_A_SECRET = re.compile(
@@ -58,8 +59,8 @@ class Source(Section):
     @model_validator(mode="before")
     @classmethod
     def _a_table_needs_no_path(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (given.get("table") or given.get("query")):
-            return given | {"path": given.get("path") or (POSTGRESQL[0] if given.get("connection") else CATALOG)}
+        if isinstance(given, dict) and (given.get("table") or given.get("query") or given.get("connection")):
+            return given | {"path": given.get("path") or (CONNECTION if given.get("connection") else CATALOG)}
         return given
 
     @field_validator("path", "connection", mode="before")
@@ -82,16 +83,16 @@ class Source(Section):
 
     @model_validator(mode="after")
     def _settings_fit_the_location(self) -> Self:
-        is_remote = self.path.startswith((*POSTGRESQL, S3))
+        is_remote = self.is_on_a_server or self.path.startswith(S3)
         if "://" in self.path and not is_remote and not self.is_in_a_lake:
             raise ValueError(
                 f"'path' is a file, or starts with s3:// or postgresql://, or on Spark with {', '.join(LAKES[1:])}. "
-                "Download anything else first."
+                "A table in Snowflake, BigQuery or Databricks has 'connection' and 'table', and no 'path'."
             )
-        if self.path.startswith((*POSTGRESQL, CATALOG)) and not (self.table or self.query):
+        if (self.is_on_a_server or self.path == CATALOG) and not (self.table or self.query):
             raise ValueError("a database needs 'table', such as public.sends, or 'query'. Add one.")
         if self.connection and not is_remote:
-            raise ValueError("'connection' goes with a path that starts with s3:// or postgresql://.")
+            raise ValueError("'connection' goes with a 'table' that has no path, or with s3:// or postgresql://.")
         return self
 
     def codes_for(self, column: str) -> list[str]:
@@ -103,6 +104,16 @@ class Source(Section):
     @property
     def is_shaped(self) -> bool:
         return bool(self.where or self.query)
+
+    @property
+    def is_on_a_server(self) -> bool:
+        """In PostgreSQL, or in the warehouse that the type of its connection names."""
+        return self.path.startswith(POSTGRESQL) or bool(self.connection and self.path == CONNECTION)
+
+    @property
+    def server_address(self) -> str:
+        """Empty if the connection alone says where the server is."""
+        return "" if self.path == CONNECTION else self.path
 
     @property
     def is_in_a_lake(self) -> bool:

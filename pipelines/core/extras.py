@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from importlib.util import find_spec
 
 from liftline.pipelines.errors import InputError
@@ -14,13 +15,19 @@ def require_sequence_extra() -> None:
         raise InputError('features.sequence needs an extra. Install it with: pip install ".[sequence]"')
 
 
-def require_postgres_extra() -> None:
-    if not find_spec("adbc_driver_postgresql"):
-        raise InputError('Reading from PostgreSQL needs an extra. Install it with: pip install ".[postgres]"')
+def require_extra(what: str, extra: str, modules: Iterable[str]) -> None:
+    if not all(map(_is_installed, modules)):
+        raise InputError(f'{what} needs an extra. Install it with: pip install ".[{extra}]"')
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False
 
 
 def require_spark_extra() -> None:
-    if not all(map(find_spec, ("pyspark", "sqlglot", "dbt.adapters.spark"))):
-        raise InputError('engine: spark needs an extra. Install it with: pip install ".[spark]"')
+    require_extra("engine: spark", "spark", ("pyspark", "sqlglot", "dbt.adapters.spark"))
     if not os.environ.get("JAVA_HOME") and not shutil.which("java"):
         raise InputError("engine: spark needs Java 17 or 21. Install it, or set JAVA_HOME.")

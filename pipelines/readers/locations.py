@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PosixPath, PurePath
 
-from liftline.pipelines.config.reading import POSTGRESQL, S3, Source
+from liftline.pipelines.config.reading import S3, Source
 from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.database import Connection, scratch_file
 from liftline.pipelines.core.files import sha256
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.partitions import Partitions, data_files, fixed_depth, partitions_of
-from liftline.pipelines.readers.postgresql import copy_postgresql_table
 
 
 class Address(PosixPath):
@@ -65,9 +64,16 @@ def _raise(error: OSError) -> None:
 
 
 def locate(con: Connection, home: Path, source: Source, setting: str) -> list[Located]:
-    if source.path.startswith(POSTGRESQL):
-        copy_postgresql_table(source, copy := scratch_file(con, ".parquet"))
-        return [Located(Address(f"{source.path}#{'query' if source.query else source.table}"), copy)]
+    if source.is_on_a_server:
+        from liftline.pipelines.readers.warehouses.copying import ServerTable
+
+        ServerTable(source).copy_whole(copy := scratch_file(con, ".parquet"))
+        return [
+            Located(
+                Address(f"{source.server_address or source.connection}#{'query' if source.query else source.table}"),
+                copy,
+            )
+        ]
     if source.path.startswith(S3):
         from liftline.pipelines.readers.s3 import download
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from liftline.pipelines.config.reading import POSTGRESQL, Source
+from liftline.pipelines.config.reading import Source
 from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.database import Connection, first_row, identifier
 from liftline.pipelines.core.wording import listing
@@ -27,7 +27,7 @@ IS_A_CODE = r"regexp_matches({0}, '^[-+]?0\d|^\+\d{{8}}|^[-+]?\d{{16,}}$')"
 
 def is_query_of_files(source: Source) -> bool:
     """A database or a lake runs its own."""
-    is_in_a_database = source.table or source.path.startswith(POSTGRESQL) or source.path.lower().endswith(DATABASES)
+    is_in_a_database = source.table or source.is_on_a_server or source.path.lower().endswith(DATABASES)
     return bool(source.query) and not (is_in_a_database or source.is_in_a_lake)
 
 

@@ -44,9 +44,9 @@ class InLake(Located):
 
 
 def locate_in_lake(con: SparkConnection, home: Path, source: Source) -> InLake | None:
-    """None if the source names files, a PostgreSQL table or anything else that Liftline's own readers take."""
+    """None if the source names files, a table on a server or anything else that Liftline's own readers take."""
     folder = home / Path(source.path).expanduser()
-    if not source.is_in_a_lake and not _holds_parquet(folder):
+    if source.is_on_a_server or (not source.is_in_a_lake and not _holds_parquet(folder)):
         return None
     in_catalog = source.path == CATALOG
     shown = (

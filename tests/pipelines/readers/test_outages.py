@@ -17,7 +17,7 @@ from liftline.pipelines.core import aws
 from liftline.pipelines.core.database import connect
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.locations import locate
-from liftline.pipelines.readers.postgresql import selected
+from liftline.pipelines.readers.warehouses.opening import warehouse_for
 from tests.campaigns import table_campaign
 
 USER, SECRET = "reader7", "hunter2"
@@ -179,4 +179,5 @@ def test_the_server_converts_the_types_that_the_driver_misreads():
     ]
     with connect() as con:
         for value, type, expected in cases:
-            assert con.execute(f"select {selected('x', type)} from (select {value} as x)").fetchall() == [(expected,)]
+            selected = warehouse_for(None, "postgresql://").column("x", type).selected
+            assert con.execute(f"select {selected} from (select {value} as x)").fetchall() == [(expected,)]

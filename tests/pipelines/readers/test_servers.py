@@ -17,7 +17,7 @@ from adbc_driver_postgresql import dbapi
 
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.readers.postgresql import copy_postgresql_table
+from liftline.pipelines.readers.warehouses.copying import ServerTable
 from tests.campaigns import table_campaign
 from tests.dags.test_compose import free_port, kill, postgres_command
 from tests.pipelines.readers.test_formats import ingest_from
@@ -123,7 +123,7 @@ def copied(folder, postgres, monkeypatch, script, table):
     with dbapi.connect(postgres[1], autocommit=True) as db, db.cursor() as cursor:
         cursor.executescript(script)
     monkeypatch.setenv("AIRFLOW_CONN_CRM", postgres[1])
-    copy_postgresql_table(Source(path="", connection="crm", table=table), folder / "copy.parquet")
+    ServerTable(Source(connection="crm", table=table)).copy_whole(folder / "copy.parquet")
     return [list(row.values()) for row in pq.read_table(folder / "copy.parquet").to_pylist()]
 
 
