@@ -21,14 +21,16 @@ from liftline.pipelines.report import write_report
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.access import using_store
 from liftline.pipelines.store.folder import PROPOSAL, campaign_folder, folder_at, home_of, new_run_id, run_lock
-from liftline.pipelines.store.history import is_backfill, live_record, prune
+from liftline.pipelines.store.history import former_folders, is_backfill, live_record, prune
 from liftline.pipelines.store.memory import release_memory
 from liftline.pipelines.store.people import keep_pending_record
 from liftline.pipelines.store.record import SCHEMA_VERSION, Intent, RunRecord, read_record
 from liftline.pipelines.store.run import Run
+from liftline.pipelines.store.tables import has_tables
 
 STEPS = ("ingest", "build", "validate", "downsample", "train", "evaluate", "score", "publish")
 CHECK_STEPS = STEPS[: STEPS.index("validate") + 1]
+TABLE_IS_BEHIND = "The table does not hold the latest list yet. Any run or retry will write it."
 LIBRARIES = ("liftline", "dbt-core", "great-expectations", "numpy", "pandas", "scikit-learn")
 
 
@@ -122,15 +124,68 @@ def run_step(run: Run, step: str) -> None:
                 _save(run, record)
             else:
                 finish(run, record)
+    if step == "publish":
+        update_table(run, verify=run.record.status == "published")
 
 
 def take_off_opt_outs(run: Run) -> None:
     """From the live list, before the first step, so that it happens however the run ends."""
     with run_lock(run.dir):
         _withdraw(run)
+    _try_to_update_table(run)
+
+
+def update_table(run: Run, verify: bool = False) -> None:
+    """Raises unless the latest list's table holds that list. Call without the run's lock.
+
+    The run keeps its status, since `latest` has already moved.
+    """
+    try:
+        problems = _import_step("table").update_tables(run, verify) if _may_have_a_table(run) else []
+    except (LiftlineError, OSError) as error:
+        error.args = (f"{TABLE_IS_BEHIND} {error}",)
+        _record_table(run, str(error), [])
+        raise
+    _record_table(run, None, problems)
+
+
+def _try_to_update_table(run: Run) -> None:
+    try:
+        update_table(run)
+    except (LiftlineError, OSError) as error:
+        log.warning("%s", error)
+
+
+def _may_have_a_table(run: Run) -> bool:
+    """Spares other campaigns the imports."""
+    folders = (run.out, *former_folders(run.out, run.home, run.campaign))
+    return any(map(has_tables, folders))
+
+
+def _record_table(run: Run, error: str | None, notes: list[str]) -> None:
+    for note in notes:
+        log.warning("%s", note)
+    if error == run.record.table_error and not notes:
+        return
+    with run_lock(run.dir):
+        _save(run, StepResult(notes=notes).added_to(read_record(run.dir)).changed(table_error=error))
+        if run.record.status != "running":
+            write_report(run.record, run.dir, run.dir)
 
 
 def approve(run: Run, who: str) -> None:
+    """Repeating an approval whose table could not be written writes it."""
+    if not (run.record.status == "published" and run.record.approved_by and run.record.table_error):
+        try:
+            _approve(run, who)
+        except LiftlineError, OSError:
+            # Opt-outs may have left the latest list all the same.
+            _try_to_update_table(run)
+            raise
+    update_table(run, verify=run.record.status == "published")
+
+
+def _approve(run: Run, who: str) -> None:
     with run_lock(run.dir), open_engine(run.campaign, run.folder) as engine:
         _reopen_waiting(run)
         _withdraw(run)

@@ -195,8 +195,12 @@ def forget(arguments: argparse.Namespace) -> int:
     for file, campaign in zip(files, map(load_campaign, files), strict=True):
         out, home = campaign_folder(file, campaign), home_of(file)
         homes |= dict.fromkeys([out, *former_folders(out, home, campaign)], home)
+    errors = []
     for out, home in (homes or dict.fromkeys(campaign_folders(Path()), Path.cwd())).items():
-        print(summary.of_erasure(out.name, forget(out, ids, home)))
+        print(summary.of_erasure(out.name, erasure := forget(out, ids, home)))
+        errors += erasure.table_errors
+    if errors:
+        raise OSError(" ".join(["They may still be in a table, so repeat this command.", *errors]))
     return 0
 
 

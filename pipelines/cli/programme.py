@@ -88,7 +88,7 @@ def _summary(programme_run: ProgrammeRun) -> str:
 def _exit_status(programme_run: ProgrammeRun) -> int:
     """That of the campaign which ended worst."""
     statuses = {record.status for record in programme_run.campaigns.values()}
-    if statuses & {"failed", "running"}:
+    if statuses & {"failed", "running"} or any(record.table_error for record in programme_run.campaigns.values()):
         return 1
     if programme_run.refusals or len(programme_run.campaigns) < len(programme_run.record.campaigns):
         return min((error.exit_status for error in programme_run.refusals), default=InputError.exit_status)

@@ -25,6 +25,8 @@ def of_run(run: Run) -> str:
     lines = other_doubts(record) + withdrawals(record) if has_stopped else findings(record)
     if record.targets:
         lines.append(f"List: {(run.out / 'latest' if record.status == 'published' else run.dir) / 'targets.csv'}")
+    if record.table and not record.table_error:
+        lines.append(f"Table: {record.table.table}")
     return "\n".join([*lines, *how_to_approve(record, "<campaign file>"), f"Report: {run.dir / 'report.html'}\n"])
 
 

@@ -2,9 +2,10 @@
 
 from typing import Any, Self
 
-from pydantic import Field, create_model, model_validator
+from pydantic import Field, create_model, field_validator, model_validator
 
 from liftline.pipelines.config.crm_formats import CRM_FORMATS
+from liftline.pipelines.config.reading import POSTGRESQL, refuse_secret
 from liftline.pipelines.config.section import Names, Section
 from liftline.pipelines.core.wording import choices
 
@@ -44,6 +45,33 @@ class Contacts(create_model("ContactKeys", __base__=Section, **_contact_fields))
         return {key: column for key, column in self if column is not None}
 
 
+class PublishTable(Section):
+    table: str = Field(description="Such as marketing.liftline_targets. It is created if it does not exist.")
+    connection: str | None = Field(
+        default=None, description="The id of an Airflow connection to PostgreSQL, Snowflake, BigQuery or Databricks."
+    )
+    path: str = Field(
+        default="",
+        description="A DuckDB file, relative to the campaign file, or an address such as postgresql://host/db.",
+    )
+
+    _holds_no_secret = field_validator("path", "connection", mode="before")(refuse_secret)
+
+    @model_validator(mode="after")
+    def _names_one_database(self) -> Self:
+        if not (self.connection or self.path):
+            raise ValueError("it needs 'connection', or the 'path' of a DuckDB file. Add one.")
+        if self.is_duckdb and ("://" in self.path or self.connection):
+            raise ValueError("'path' is a DuckDB file, which takes no 'connection', or starts with postgresql://.")
+        if not self.table.strip('."`'):
+            raise ValueError("'table' has no name. Write it as schema.table.")
+        return self
+
+    @property
+    def is_duckdb(self) -> bool:
+        return bool(self.path) and not self.path.startswith(POSTGRESQL)
+
+
 class Publish(Section):
     formats: Names = Field(default=["csv"], description=f"The files to write, of {', '.join(FORMATS)}.")
     contacts: Contacts = Field(
@@ -55,6 +83,10 @@ class Publish(Section):
         description="The country of phone numbers that have no + and country code, such as US or GB.",
     )
     salesforce_campaigns: dict[str, str] = Field(default={}, description="The Salesforce campaign id for each arm.")
+    table: PublishTable | None = Field(default=None, description="A table that is kept equal to the latest list.")
+    abandoned_tables: Names = Field(
+        default=[], description="Tables of earlier lists that can no longer be reached, and are not to be emptied."
+    )
     approval: bool = Field(default=False, description="Whether every list waits for a person to approve it.")
     keep_runs: int = Field(default=5, ge=1, description="How many of the newest runs keep their bulky files.")
     valid_days: int = Field(default=7, ge=1, le=3650, description="How many days after its as-of a list expires.")

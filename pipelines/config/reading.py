@@ -32,6 +32,15 @@ def _as_text(value: Any) -> Any:
     return "" if value is None else value if isinstance(value, dict | list) else str(value)
 
 
+def refuse_secret(given: Any) -> Any:
+    if HOLDS_A_SECRET.search(str(given)):
+        raise ValueError(
+            "it holds a password or key, and every run keeps a copy of its settings. Remove it. Put it in "
+            "PGPASSWORD or AWS_SECRET_ACCESS_KEY, or give the id of an Airflow connection as 'connection'."
+        )
+    return given
+
+
 class Source(Section):
     path: str = Field(
         description="A file or glob, relative to the campaign file, or an address such as s3://bucket/*.csv."
@@ -63,15 +72,7 @@ class Source(Section):
             return given | {"path": given.get("path") or (CONNECTION if given.get("connection") else CATALOG)}
         return given
 
-    @field_validator("path", "connection", mode="before")
-    @classmethod
-    def _holds_no_secret(cls, given: Any) -> Any:
-        if HOLDS_A_SECRET.search(str(given)):
-            raise ValueError(
-                "it holds a password or key, and every run keeps a copy of its settings. Remove it. Put it in "
-                "PGPASSWORD or AWS_SECRET_ACCESS_KEY, or give the id of an Airflow connection as 'connection'."
-            )
-        return given
+    _holds_no_secret = field_validator("path", "connection", mode="before")(refuse_secret)
 
     @field_validator("where")
     @classmethod

@@ -158,6 +158,8 @@ def withdrawals(record: RunRecord) -> list[str]:
         )
     if record.withdrawal_error and record.status != "published":
         lines.append(f"The latest list may still hold people who have opted out. {record.withdrawal_error}")
+    if record.table_error:
+        lines.append(record.table_error)
     if withdrawn := record.counts.get("withdrawn"):
         lines.append(
             f"{withdrawn:,} people were taken off this list after it was drawn. Its forecast still counts them."

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from liftline.pipelines.config.publish import PublishTable
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import sha256
 from liftline.pipelines.core.wording import moment
 from liftline.pipelines.publishing.latest import list_before, make_latest
+from liftline.pipelines.publishing.table.syncing import check_table
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.steps.sent_lists import is_sent_by_now
 from liftline.pipelines.store.folder import ASSIGNMENTS
@@ -28,6 +30,7 @@ class Published(Ending):
     ledger_entry: str | None
     model: str | None
     previous_list: str | None
+    table: PublishTable | None
 
 
 def too_late_or_draft(record: RunRecord, live: RunRecord | None) -> tuple[Status, str] | None:
@@ -64,11 +67,16 @@ def release(run: Run, engine: Engine, live: RunRecord | None, ending: Ending) ->
     if ending.status != "published":
         return ending
     record = ending.added_to(run.timed_record()).changed(previous_list=list_before(run.out, run.record, live))
-    record = make_latest(engine, run.folder, record, run.campaign.outcome)
+    check_table(table := run.campaign.publish.table, run.out, run.home, record.campaign)
+    record = make_latest(engine, run.folder, record.changed(table=table), run.campaign.outcome)
     if record.opt_outs:
         settle_opt_outs(run.out, record.opt_outs, str(record.wave))
     return Published(
-        **vars(ending), ledger_entry=record.ledger_entry, model=record.model, previous_list=record.previous_list
+        **vars(ending),
+        ledger_entry=record.ledger_entry,
+        model=record.model,
+        previous_list=record.previous_list,
+        table=table,
     )
 
 

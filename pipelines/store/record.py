@@ -11,6 +11,7 @@ from liftline.expectations.verdict import CheckVerdict
 from liftline.models.core.estimate import Interval
 from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.config.policy import Policy
+from liftline.pipelines.config.publish import PublishTable
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.accounts import Account, in_order
 from liftline.pipelines.store.anomalies import Anomaly
@@ -31,7 +32,7 @@ Intent = Literal["publish", "backfill", "draft"]
 Rule = Literal["targeted", "everyone", "test", "hold"]
 KNOWN_AT_THE_START = {
     *("campaign", "run_id", "dir", "started_at", "intent", "requested_as_of", "may_be_expired", "taken_off_latest"),
-    *("withdrawal_error", "control_is_message", "outcome", "goal", "randomised", "versions"),
+    *("withdrawal_error", "table_error", "control_is_message", "outcome", "goal", "randomised", "versions"),
 }
 
 
@@ -99,6 +100,10 @@ class RunRecord(BaseModel, frozen=True):
     """The people whom this run took off the live list, because they had opted out or were forgotten."""
     withdrawal_error: str | None = None
     """Why they could not be taken off."""
+    table: PublishTable | None = None
+    """Where this run's list went, besides latest/."""
+    table_error: str | None = None
+    """Why the latest list's table was left behind that list."""
     requested_as_of: datetime | None = None
     as_of: datetime | None = None
     cutoff: datetime | None = None

@@ -11,9 +11,11 @@ import pandas as pd
 from liftline.pipelines.core.cells import from_text, write_cells
 from liftline.pipelines.core.files import keep_private, remove, remove_partial, replacing, write_text
 from liftline.pipelines.core.frames import drop_people, people_in
+from liftline.pipelines.errors import LiftlineError
 from liftline.pipelines.publishing.amending import LISTS_OF_PEOPLE, amend_in_place, erase, finish_amending, listed_among
 from liftline.pipelines.publishing.crm_changes import write_crm_removals
 from liftline.pipelines.publishing.latest import amend_latest, locked_latest
+from liftline.pipelines.publishing.table.syncing import sync_tables
 from liftline.pipelines.report import write_report
 from liftline.pipelines.store.folder import LIST_FILES, RunFolder, new_run_id, run_lock
 from liftline.pipelines.store.forgotten import remember_as_forgotten
@@ -34,6 +36,8 @@ class Erasure:
     """The folder of files that take people out of the CRM, if there are any to import."""
     files: int = 0
     models: int = 0
+    table_errors: list[str] = field(default_factory=list)
+    """With any, a table may still hold them."""
 
 
 def forget(out: Path, ids: Iterable[str], home: Path | None = None) -> Erasure:
@@ -63,6 +67,10 @@ def _from_lists(erasure: Erasure, out: Path) -> None:
                 amend_latest(out, partial(erase, erasure.ids))
         for folder in list(out.glob("lists/*")):
             _from_folder(erasure, folder)
+    try:
+        erasure.table_errors = sync_tables(out, erasure.home, verify=True)
+    except (LiftlineError, OSError) as error:
+        erasure.table_errors = [str(error)]
 
 
 def _hand_over_removals(erasure: Erasure, out: Path) -> None:

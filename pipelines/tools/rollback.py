@@ -19,7 +19,8 @@ from liftline.pipelines.ingest.row_numbers import refuse_if_renumbered
 from liftline.pipelines.publishing.amending import copy_list
 from liftline.pipelines.publishing.latest import locked_latest, make_latest
 from liftline.pipelines.publishing.staging import stage
-from liftline.pipelines.runner import finish, take_off_opt_outs
+from liftline.pipelines.publishing.table.syncing import check_table
+from liftline.pipelines.runner import finish, take_off_opt_outs, update_table
 from liftline.pipelines.steps.membership import ROUNDING, SPENT, Membership, added_by_hand, for_drawn_list
 from liftline.pipelines.steps.writing import Written, write_list
 from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, home_of, new_run_id
@@ -40,6 +41,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
         earlier, folder = read_record(source), out / "runs" / new_run_id()
         _refuse_other_audience(earlier, campaign.policy)
         record = _as_new_run(earlier, folder).changed(policy=_with_todays_limits(earlier, campaign.policy))
+        record = record.changed(campaign=campaign.name, table=campaign.publish.table)
         if valid_until:
             record = record.changed(valid_until=parse_moment(valid_until, campaign.timezone, "--valid-until"))
         run = Run(folder, home, campaign, record)
@@ -60,6 +62,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
                     f"capped since. {run.folder.details('evaluation')['verdict']}"
                 )
                 record = written.added_to(record).changed(status="published", reason=reason)
+                check_table(record.table, out, run.home, campaign.name)
                 record = make_latest(engine, run.folder, record, campaign.outcome)
         except Exception:
             remove(folder)
@@ -67,6 +70,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
     finish(run, record)
     # For a list that the campaign left under an earlier name.
     take_off_opt_outs(run)
+    update_table(run, verify=True)
     return run
 
 

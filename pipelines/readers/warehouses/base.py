@@ -41,11 +41,12 @@ class Dialect:
         return identifier(name)
 
     def table(self, name: str) -> str:
-        """A name such as analytics.events, whose parts may be in quotation marks or backticks."""
+        return ".".join(map(self.quote, self.parts(name)))
+
+    def parts(self, name: str) -> list[str]:
+        """Of a name such as analytics.events, whose parts may be in quotation marks or backticks."""
         parts = re.findall(r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)', name.strip())
-        return ".".join(
-            self.quote(quoted.replace('""', '"') or ticked or self.folded(bare)) for quoted, ticked, bare in parts
-        )
+        return [quoted.replace('""', '"') or ticked or self.folded(bare) for quoted, ticked, bare in parts]
 
     def folded(self, name: str) -> str:
         """What the server takes a name without quotation marks to mean."""

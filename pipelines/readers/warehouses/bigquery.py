@@ -127,6 +127,8 @@ class BigQuery(Warehouse):
         busy = (exceptions.ServerError, exceptions.TooManyRequests, exceptions.RetryError, exceptions.Aborted)
         reasons = {each.get("reason") for each in getattr(error, "errors", ()) if isinstance(each, dict)}
         is_marked = bool(reasons & OUTAGE_REASONS or getattr(error, "retryable", False))
+        # Two campaigns may write one table at once.
+        is_marked |= "due to concurrent update" in str(error)
         return is_marked or isinstance(error, (*busy, TransportError)) or is_network_outage(error)
 
     def columns(self, db: Any, rows: str) -> list[ServerColumn]:
@@ -146,12 +148,12 @@ class BigQuery(Warehouse):
         return ServerColumn(field.name, self.quote(field.name), pa.string(), AS_TEXT.get(stored, AS_JSON))
 
     def batches(self, db: Any, select: str) -> Generator[pa.RecordBatch]:
-        rows = self._query(db, select).result(retry=_retry(), job_retry=None)
+        rows = self._query(db, select).result(retry=retry(), job_retry=None)
         with self._storage() as storage:
             yield from rows.to_arrow_iterable(storage, max_queue_size=STREAMS, max_stream_count=STREAMS)
 
     def _query(self, db: Any, sql: str, config: Any = None) -> Any:
-        return db.query(sql, config, retry=_retry(), job_retry=None)
+        return db.query(sql, config, retry=retry(), job_retry=None)
 
     def _storage(self) -> Any:
         """A client of the Storage Read API, which gives a query's result as Arrow."""
@@ -169,7 +171,7 @@ class BigQuery(Warehouse):
         return BigQueryReadClient(credentials=self.identity[0], client_options=options)
 
 
-def _retry() -> Any:
+def retry() -> Any:
     from google.cloud.bigquery import DEFAULT_RETRY
 
     return DEFAULT_RETRY.with_timeout(RETRY_SECONDS)

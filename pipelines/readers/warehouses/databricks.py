@@ -30,8 +30,8 @@ TYPES = {
 }
 # The SQLSTATEs are a lost connection, a conflict, exhausted resources, an intervention and a system error.
 OUTAGE_WORDS = re.compile(
-    r"SQLSTATE: (08|40|53|57|58)|(?i:TEMPORARILY_UNAVAILABLE|Invalid (Session|Operation)Handle|ExecutorLost"
-    r"|timed out|has been cancell?ed|was cancell?ed|SparkContext was shut down)"
+    r"SQLSTATE: (08|2D521|40|53|57|58)|(?i:TEMPORARILY_UNAVAILABLE|DELTA_CONCURRENT|Invalid (Session|Operation)Handle"
+    r"|ExecutorLost|timed out|has been cancell?ed|was cancell?ed|SparkContext was shut down)"
 )
 
 
