@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.messy import DATA
 from benchmarks.ranking import learner_named
+from benchmarks.suite import Draw
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 VOTER_LEAKS = ["VOTER_ID", "MOVED_A", "opposite", "CAND2S", "CAND2_UND", "MESSAGE_A_REV"]
 EXPERIMENTS = {
     "Hillstrom, visit": ("hillstrom", "segment", "No E-Mail", "visit", ["conversion", "spend"]),
@@ -36,8 +37,9 @@ def run(folder: str, *learners: str) -> None:
     Path(folder).mkdir(exist_ok=True)
     for name, experiment in EXPERIMENTS.items():
         features, arm, outcome, _, unseen = load(*experiment)
+        data = Draw(features[~unseen], arm[~unseen], outcome[~unseen], features[unseen], np.empty(0))
         for learner in learners:
-            uplift = learner_named(learner)(features[~unseen], arm[~unseen], outcome[~unseen], features[unseen])
+            uplift = learner_named(learner)(data)
             np.save(Path(folder) / f"{name} - {learner}.npy", uplift)
 
 

@@ -102,11 +102,21 @@ class Draw:
     audience: np.ndarray
     uplift: np.ndarray
     """The truth for `audience`, as a table of people by messages."""
+    codes: tuple[int, ...] = ()
+    """The columns that hold the codes of large categories."""
 
 
 def draw(name: str, case: Case, seed: int) -> Draw:
     random, size = np.random.default_rng([zlib.crc32(name.encode()), seed]), case.rows + AUDIENCE
-    people, messages = People(size, case.width, random), len(case.effects)
+    people, rows = People(size, case.width, random), case.rows
+    basket = 40 * np.exp(0.3 * people.z[7] + 0.3 * people.member)
+    arm, outcome, uplift = experiment(case, people, basket, random)
+    return Draw(people.features[:rows], arm[:rows], outcome[:rows], people.features[rows:], uplift[rows:])
+
+
+def experiment(case: Case, people, basket: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Everybody's arm, outcome and true uplift. `basket` is their mean order, which only revenue depends on."""
+    size, messages = len(basket), len(case.effects)
     level = case.baseline(people)
     level = logit(case.rate) + level - level.mean()
     chances = [expit(level)] + [
@@ -114,10 +124,8 @@ def draw(name: str, case: Case, seed: int) -> Draw:
         for effect in case.effects
     ]
     arm = random.choice(1 + messages, size, p=[1 - case.treated, *[case.treated / messages] * messages])
-    basket = 40 * np.exp(0.3 * people.z[7] + 0.3 * people.member) if case.revenue else np.ones(size)
+    basket = basket if case.revenue else np.ones(size)
     outcome = basket * (random.random(size) < np.choose(arm, chances))
     if case.revenue:
         outcome *= random.lognormal(-0.5, 1, size)  # Mean 1.
-    uplift = (basket * (np.array(chances[1:]) - chances[0])).T
-    rows = case.rows
-    return Draw(people.features[:rows], arm[:rows], outcome[:rows], people.features[rows:], uplift[rows:])
+    return arm, outcome, (basket * (np.array(chances[1:]) - chances[0])).T
