@@ -11,7 +11,7 @@ from liftline.models.learners import Learner
 from liftline.models.metrics.effects import uplift_of
 from liftline.pipelines.config.campaign import Campaign, load_campaign
 from liftline.pipelines.config.reading import Source
-from liftline.pipelines.core.catalog import Feature, column_key, type_code
+from liftline.pipelines.core.catalog import Feature, column_key, level_code, type_code
 from liftline.pipelines.core.wording import listing
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.loading import numbered
@@ -46,6 +46,7 @@ class PublishedModel:
         any_label = ValueReader("level", as_built, zone)
         self._level_of = {feature.name: any_label.label(feature.level) for feature in catalog if feature.level}
         self._levels = {(feature.origin, self._level_of[feature.name]) for feature in catalog if feature.level}
+        self._codes = {feature.origin: set(feature.codes.values()) for feature in catalog if feature.codes}
 
     @property
     def inputs(self) -> list[str]:
@@ -53,7 +54,7 @@ class PublishedModel:
         return list(dict.fromkeys(feature.origin if feature.is_undated else feature.name for feature in self._catalog))
 
     def score(self, person: Mapping[str, Any]) -> Score:
-        """Give None for a blank. A category is its own column, or its one-hots as in training.parquet."""
+        """Give None for a blank. A category is its own column, or its one-hots and code as in training.parquet."""
         given = {column_key(str(name)): value for name, value in person.items()}
         values = [self._value(feature, given) for feature in self._catalog]
         outcomes, arms = self.learner.predict_outcomes([values]), self.learner.arms_[1:]
@@ -73,6 +74,9 @@ class PublishedModel:
             if level is not None and (name, level) not in self._levels:
                 level = "other"
             return float(level == self._level_of[feature.name])
+        if feature.codes and name == feature.origin:
+            level = reader.label(value)
+            return code if level is not None and (code := level_code(level)) in self._codes[name] else np.nan
         if feature.measure == "type" and isinstance(value, str):
             event_type = reader.label(value)
             return np.nan if event_type is None else type_code(event_type)

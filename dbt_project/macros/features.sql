@@ -17,6 +17,17 @@
 {# A rarer level teaches nothing, and may be somebody's name or address. #}
 {% macro fewest_per_level() -%} 5 {%- endmacro %}
 
+{% macro most_coded_levels() -%} 10000 {%- endmacro %}
+
+{# 24 bits of the level's hash, which a float32 holds exactly. #}
+{% macro level_code(text) -%}
+    cast({{ adapter.dispatch('from_hex', 'liftline')('substr(md5(' ~ text ~ '), 1, 6)') }} as integer)
+{%- endmacro %}
+
+{% macro duckdb__from_hex(digits) -%} '0x' || {{ digits }} {%- endmacro %}
+
+{% macro spark__from_hex(digits) -%} conv({{ digits }}, 16, 10) {%- endmacro %}
+
 {# One column per feature, from a table with a row per snapshot and item. #}
 {% macro spread(entries, rows) %}
     select

@@ -1,6 +1,7 @@
 """How much of the outcome a single column gives away."""
 
 import numpy as np
+import pandas as pd
 
 from liftline.models.core.binning import quantile_bins
 
@@ -8,12 +9,12 @@ MAX_OUTCOME_EXPLAINED = 0.75
 
 
 def outcome_explained(column: np.ndarray, outcome_rank: np.ndarray) -> float:
-    """Leave-one-out R-squared of the outcome's rank on a number, or on the one-hots of a category."""
+    """Leave-one-out R-squared of the outcome's rank on a number, or on a category's one-hots and code."""
     excess = outcome_rank - outcome_rank.mean()
     if column.shape[1] > 1:
-        group = np.zeros(len(column), np.uint16)
-        for level, has in enumerate(column.T, 1):
-            group += (has > 0) * np.uint16(level)
+        # A different number for each level.
+        levels = sum(np.nan_to_num(values).astype(np.int64) * place for place, values in enumerate(column.T, 1))
+        group = pd.factorize(levels)[0]
     else:
         # A rare outcome would hide inside one quantile of all rows.
         group = quantile_bins(column[:, 0], excess > 0)

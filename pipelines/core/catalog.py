@@ -1,10 +1,11 @@
 """What each feature column is."""
 
 import glob
+import hashlib
 import unicodedata
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from liftline.pipelines.core.personal import holds_contact_detail, means_name_or_address
@@ -30,11 +31,17 @@ class Feature:
     """The user's column, or the event type, that the feature comes from."""
     measure: str
     level: str | None
+    codes: dict[str, int] | None = field(default=None, hash=False)
+    """Only for the feature that tells all levels of a large category apart: its value for each level."""
+
+    @property
+    def is_of_category(self) -> bool:
+        return self.family in ("category", "code")
 
     @property
     def is_undated(self) -> bool:
         """Nothing shows that an undated column was recorded before the exposure."""
-        return self.family in ("attribute", "category")
+        return self.family == "attribute" or self.is_of_category
 
     def shows_contact_detail(self, contact_columns: Iterable[str]) -> bool:
         """Features of events are named after the log's values, and those may be addresses or names."""
@@ -47,6 +54,11 @@ class Feature:
 def type_code(event_type: str) -> int:
     """An event type as a feature. It is the same in every run, and small enough to be exact as a float32."""
     return zlib.crc32(event_type.encode()) % 2**24
+
+
+def level_code(level: str) -> int:
+    """Of a level in lower case, as the dbt macro of this name computes it."""
+    return int(hashlib.md5(level.encode(), usedforsecurity=False).hexdigest()[:6], 16)
 
 
 def column_key(name: str) -> str:
@@ -70,8 +82,11 @@ def without(catalog: list[Feature], names: list[str], setting: str, also_known: 
         if not any(is_named(each, [name]) for each in known):
             offer = choices(name, known)
             raise InputError(f"features.{setting} names '{name}', which is no column, event type or feature. {offer}")
+    named = {feature for feature in catalog if is_named(feature.origin, names) or is_named(feature.name, names)}
+    # A category's code would give away a level that is named.
+    with_level = {feature.origin for feature in named if feature.level}
     return [
         index
         for index, feature in enumerate(catalog)
-        if not (is_named(feature.origin, names) or is_named(feature.name, names))
+        if not (feature in named or (feature.codes and feature.origin in with_level))
     ]

@@ -131,10 +131,21 @@ def _name_features(con: Connection, own_tables: list[str]) -> tuple[list[Feature
         (f"own.own_{number}", column, "own", table, "number", None)
         for number, (table, column) in enumerate(gather_own_columns(con, own_tables))
     ]
+    codes = _level_codes(con)
     taken, features = {*LEADING_COLUMNS, "unit", "file_row_number"}, []
-    for _, name, *rest in entries:
+    for _, name, family, origin, measure, level in entries:
         while name.casefold() in taken:
             name += "_"
         taken.add(name.casefold())
-        features.append(Feature(name, *rest))
+        features.append(Feature(name, family, origin, measure, level, codes[origin] if family == "code" else None))
     return features, [value for value, *_ in entries]
+
+
+def _level_codes(con: Connection) -> dict[str, dict[str, int]]:
+    """By category and level."""
+    codes: dict[str, dict[str, int]] = {}
+    for name, level, code in con.execute("""
+        select name, level, code from int_common_levels join raw.attributes using (attribute_id)
+        where code is not null order by name, level""").fetchall():
+        codes.setdefault(name, {})[level] = code
+    return codes

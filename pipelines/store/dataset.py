@@ -105,13 +105,23 @@ def as_matrix(table: pa.Table | pa.RecordBatch, catalog: list[Feature]) -> np.nd
 
 
 def _fill(matrix: np.ndarray, table: pa.Table | pa.RecordBatch, catalog: list[Feature]) -> None:
-    """A category level that an older model knew, and that has since become rare, stays 0."""
+    """A category level that an older model knew, and that has since become rare, stays 0. So does a code."""
     largest, present = np.finfo(np.float32).max, set(table.column_names)
     for column, feature in zip(matrix.T, catalog, strict=True):
         if feature.name in present:
             with np.errstate(over="ignore"):
                 column[:] = table[feature.name].to_numpy(zero_copy_only=False)
             column.clip(-largest, largest, out=column)
+
+
+def levels_of(features: list[Feature], values: np.ndarray) -> pd.Series:
+    """Each row's level, or a blank, from the columns of one category."""
+    levels = pd.Series(index=range(len(values)), dtype=object)
+    # The code comes last, and so names the level where the one-hots say only "other".
+    for feature, column in zip(features, values.T, strict=True):
+        names = {code: level for level, code in feature.codes.items()} if feature.codes else {1: feature.level}
+        levels = pd.Series(column).map(names).astype(object).fillna(levels)
+    return levels
 
 
 def rows_to_compare_on(data: Dataset, kept: np.ndarray, is_memory_bound: bool) -> np.ndarray:

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from liftline.models.explain.shapley import shap_values
 from liftline.models.learners import Learner
 from liftline.pipelines.core.catalog import Feature
+from liftline.pipelines.store.dataset import levels_of
 
 DRIVERS_SHOWN = 8
 CLEAR_TREND = 0.5
@@ -25,10 +27,10 @@ def describe_drivers(model: Learner, features: np.ndarray, catalog: list[Feature
 
 
 def columns_by_source(catalog: list[Feature]) -> dict[str, list[int]]:
-    """A category's one-hots count as one column, and so does a sequence."""
+    """A category's one-hots and code count as one column, and so does a sequence."""
     groups: dict[str, list[int]] = {}
     for number, feature in enumerate(catalog):
-        name = feature.origin if feature.family in ("category", "sequence") else feature.name
+        name = feature.origin if feature.is_of_category or feature.family == "sequence" else feature.name
         groups.setdefault(name, []).append(number)
     return groups
 
@@ -48,9 +50,7 @@ def _largest_drivers(
 
 def _trend(shap: np.ndarray, values: np.ndarray, features: list[Feature]) -> str:
     if features[0].family == "category":
-        members = zip(features, values.T > 0, strict=True)
-        means = {feature.level: shap[rows].mean() for feature, rows in members if rows.any()}
-        ordered = sorted(means, key=means.__getitem__)
+        ordered = pd.Series(shap).groupby(levels_of(features, values)).mean().sort_values(kind="stable").index
         return f"highest for {ordered[-1]}, lowest for {ordered[0]}" if len(ordered) > 1 else ""
     known = ~np.isnan(values[:, 0])
     if len(features) > 1 or not known.any() or not np.ptp(values[known, 0]) or not np.ptp(shap[known]):

@@ -121,4 +121,4 @@ def _newest(data: Dataset, rows: np.ndarray) -> np.ndarray:
 
 
 def _inputs(catalog: list[Feature]) -> set[str]:
-    return {feature.origin if feature.level else feature.name for feature in catalog}
+    return {feature.origin if feature.is_of_category else feature.name for feature in catalog}

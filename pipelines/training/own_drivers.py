@@ -8,6 +8,7 @@ import numpy as np
 from liftline.models.explain.shapley import shap_values_of
 from liftline.models.learners import Learner
 from liftline.pipelines.core.catalog import Feature
+from liftline.pipelines.store.dataset import levels_of
 from liftline.pipelines.training.drivers import columns_by_source
 
 DRIVERS_SHOWN = 5
@@ -44,7 +45,7 @@ def own_drivers(
 def _value(features: list[Feature], rows: np.ndarray) -> float | str | None:
     """The typical one among `rows`, as the user's data has it."""
     if features[0].family == "category":
-        return features[rows.sum(axis=0).argmax()].level if rows.any() else None
+        return next(iter(levels_of(features, rows).mode()), None)
     if features[0].family == "sequence":
         return f"{np.median(np.isfinite(rows).sum(axis=1)) // 2:.0f} events"
     if not len(known := rows[~np.isnan(rows)]):

@@ -21,7 +21,7 @@ def describe_rules(
 ) -> list[dict[str, Any]]:
     """`training_rows` has the `training_row` of each row of the test. At most `most_rows` of them are read."""
     rows, ranking = _thinned(test.ranking, most_rows)
-    catalog = [feature for feature in read_catalog(folder) if feature.family != "sequence"]
+    catalog = [feature for feature in read_catalog(folder) if feature.family not in ("sequence", "code")]
     features = read_features(folder, training_rows.iloc[rows], catalog)
     best_message = (test.held_out.policy.sign * uplift_of(test.predicted[rows])).argmax(axis=1)
     messages = test.held_out.trial.arms[1:]

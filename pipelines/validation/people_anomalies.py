@@ -9,6 +9,7 @@ from liftline.models.diagnostics.event_days import has_copied_rows
 from liftline.models.diagnostics.recoding import Recoding, Summary, find_recoding, summarise
 from liftline.pipelines.core.catalog import Feature
 from liftline.pipelines.store.anomalies import Anomaly
+from liftline.pipelines.store.dataset import levels_of
 
 MOST_PEOPLE_LOST = 0.3
 FEWEST_PEOPLE = 50
@@ -52,8 +53,9 @@ def summarise_columns(features: np.ndarray, catalog: Sequence[Feature]) -> dict[
     for name, places in places_of_columns(catalog).items():
         first, values = catalog[places[0]], features[:, places]
         if first.family == "category":
-            levels = np.array([catalog[place].level for place in places])[(values > 0).argmax(axis=1)]
-            summaries[name] = summarise(pd.Series(levels).where((values > 0).any(axis=1)), "category")
+            one_hots = [place for place in places if catalog[place].level]
+            levels = levels_of([catalog[place] for place in one_hots], features[:, one_hots])
+            summaries[name] = summarise(levels, "category")
         else:
             summaries[name] = summarise(pd.Series(values[:, 0]), "date" if first.measure == "date" else "number")
     return summaries

@@ -37,10 +37,12 @@ models:
     description: The newest events before a snapshot, for the sequence encoder, and the last survey answer.
   - name: int_voting
     description: Votes and turnout in the elections before a snapshot.
+  - name: int_common_levels
+    description: The levels that enough people have to be learnt from, with codes for those of large categories.
   - name: int_levels
     description: The levels of each category that are common enough to get a column.
   - name: int_one_hots
-    description: Each record's level of each category, or `other`.
+    description: Each record's level of each category, or `other`, and its code.
 
 unit_tests:
   - name: label_window_includes_its_start_and_not_its_end
@@ -217,9 +219,17 @@ unit_tests:
         rows:
           - {item_id: 1, attribute_id: 1, level_key: leeds}
           - {item_id: 2, attribute_id: 1, level_key: other}
+      - input: ref('int_common_levels')
+        rows:
+          - {attribute_id: 1, level_key: leeds, code: 71}
+          - {attribute_id: 1, level_key: york, code: 72}
       - input: source('raw', 'categories')
         rows:
           - {record_id: 1, attribute_id: 1, level: LEEDS}
           - {record_id: 2, attribute_id: 1, level: Oslo}
+          - {record_id: 3, attribute_id: 1, level: York}
     expect:
-      rows: [{record_id: 1, item_id: 1}, {record_id: 2, item_id: 2}]
+      rows:
+        - {record_id: 1, item_id: 1, code: 71}
+        - {record_id: 2, item_id: 2, code: null}
+        - {record_id: 3, item_id: 2, code: 72}

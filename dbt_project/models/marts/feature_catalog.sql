@@ -26,6 +26,12 @@ entries as (
 
     union all
 
+    select 'code', attribute_id, 'code', name, concat(name, '#code'), null
+    from {{ source('raw', 'attributes') }}
+    where attribute_id in (select attribute_id from {{ ref('int_common_levels') }} where code is not null)
+
+    union all
+
     select 'behaviour', item_id, measure, origin, concat(origin, '_', measure), code
     from (
         select *, case when stream = 'contact' then concat('sent_', activity) else activity end as origin

@@ -23,6 +23,8 @@ select
     attribute_{{ item_id }}
     {%- elif family == 'category' %}
     cast(coalesce(level_{{ part_of }}, 0) = {{ item_id }} as tinyint)
+    {%- elif family == 'code' %}
+    code_{{ item_id }}
     {#- No activity is a count or share of 0, but it has no recency. #}
     {%- elif family in ('behaviour', 'preference') and measure != 'recency_days' %}
     coalesce({{ value }}, 0)
@@ -40,6 +42,9 @@ left join (
         record_id
         {%- for attribute_id in catalog.category | map(attribute=3) | unique %},
         max(item_id) filter (where attribute_id = {{ attribute_id }}) as level_{{ attribute_id }}
+        {%- endfor %}
+        {%- for _, attribute_id, _, _ in catalog.get('code', []) %},
+        max(code) filter (where attribute_id = {{ attribute_id }}) as code_{{ attribute_id }}
         {%- endfor %}
     from {{ one_hots }}
     group by person_key, record_id

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from liftline.pipelines.core.catalog import level_code
 from liftline.pipelines.errors import InputError
 from tests.campaigns import (
     END,
@@ -116,6 +117,10 @@ def test_kinds_of_column_and_the_commonest_levels(tmp_path):
     table.loc[0, "bought"] = None
     rows = training(run_to("build", table_campaign(tmp_path, table, features={"max_levels": 2})))
     totals = rows.drop(columns=["person_id", "wave", "arm", "probability", "outcome", "age"]).sum().to_dict()
+    codes = rows["city#code"]
+    assert codes[rows["city=York"] == 1].eq(level_code("york")).all()
+    assert codes[rows["city=other"] == 1].dropna().nunique() == 1 and "zip#code" not in rows
+    del totals["city#code"]
     assert totals == {
         **{"city=Leeds": 149, "city=York": 100, "city=other": 40},
         **{"zip=01234": 149, "zip=90210": 150, "zip=other": 0},
