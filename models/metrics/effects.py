@@ -59,6 +59,18 @@ def effect_scores(trial: Trial, predicted: np.ndarray | None = None) -> EffectSc
     return EffectScores(outcomes, trial.cell_means(trial.weight)[trial.wave], (residual - wave_mean[trial.wave]) ** 2)
 
 
+def orders_in_proportion(trial: Trial, predicted: np.ndarray | None) -> np.ndarray | None:
+    """Rows by arms by measures: the orders that go with `predicted` outcomes in each arm.
+
+    Where the costs of orders take most of an outcome's value, adjusting the outcome alone would add variance.
+    """
+    if predicted is None or trial.orders is None:
+        return None
+    outcomes = trial.outcome * (trial.arm == np.arange(len(trial.arms))[:, None])
+    per_outcome = outcomes @ trial.orders / (outcomes @ trial.outcome).clip(1e-300)[:, None]
+    return np.asarray(predicted[:, :, None] * per_outcome)
+
+
 def list_weights(trial: Trial, noise: np.ndarray) -> np.ndarray:
     """Weigh each published list, and the user's experiments together, by their precision.
 

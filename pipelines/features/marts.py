@@ -22,10 +22,12 @@ def experiment_query(con: Connection) -> str:
     """The experiment's rows without their features, each with the name and number of its randomisation unit."""
     households = "select distinct cluster_id from experiment where cluster_id is not null"
     con.create_numbered("numbered_households", "household", households, "cluster_id")
+    recorded = "select snapshot_id as exposure_id, recorded_at from int_snapshots where recorded_at is not null"
     return f"""
         select * exclude (cluster_id, person_key, household), {UNIT_NAME.format("experiment")} as unit_name,
             coalesce(-household, person_key)::integer as unit
-        from experiment join raw.people using (person_key) left join numbered_households using (cluster_id)"""
+        from experiment join raw.people using (person_key) left join numbered_households using (cluster_id)
+        left join ({recorded}) as recorded using (exposure_id)"""
 
 
 def expected_rows(con: Connection) -> tuple[int, ...]:

@@ -19,6 +19,10 @@ NO_RESULT = {
     "unsent": "not in the log",
     "untracked": "needs a dated outcome",
 }
+ADJUSTED = (
+    "These results differ from the plain differences, which 'liftline accounts --json' also has, because they take out "
+    "what chance made unequal between the arms before the send."
+)
 
 
 class OutcomeTotal(BaseModel):
@@ -27,6 +31,7 @@ class OutcomeTotal(BaseModel):
     outcome: str
     waves: int
     outcomes: Interval
+    plain_outcomes: Interval | None
     predicted: float | None
     """None unless each of them had a forecast."""
 
@@ -38,8 +43,11 @@ class Totals(BaseModel):
     measured: int
     outcomes: Interval | None
     """None if no wave was measured, or if they count different things: see `by_outcome`."""
+    plain_outcomes: Interval | None
+    """The same, with no adjustment for the features."""
     by_outcome: list[OutcomeTotal]
     profit: Interval | None
+    plain_profit: Interval | None
     predicted_profit: float | None
     roi: float | None
     spend_not_measured: float
@@ -85,8 +93,10 @@ def add_up(accounts: Iterable[Account]) -> Totals:
         spend=sum(spends) if spends else None,
         measured=len(measured),
         outcomes=by_outcome[0].outcomes if len(by_outcome) == 1 else None,
+        plain_outcomes=by_outcome[0].plain_outcomes if len(by_outcome) == 1 else None,
         by_outcome=by_outcome,
         profit=profit,
+        plain_profit=_total(priced, lambda wave: wave.plain_profit),
         predicted_profit=_sum_if_complete(forecasts),
         roi=return_on(sum(wave.extra_spend or 0 for wave in priced), profit),
         spend_not_measured=sum(wave.spend or 0 for wave in waves if not (_is_measured(wave) and wave.profit)),
@@ -117,6 +127,7 @@ def _by_outcome(measured: list[Account]) -> list[OutcomeTotal]:
             outcome=_noun(waves[-1]) or "outcomes",
             waves=len(waves),
             outcomes=outcomes,
+            plain_outcomes=_total(waves, lambda wave: wave.plain_outcomes),
             predicted=_sum_if_complete([wave.predicted_outcomes for wave in waves]),
         )
         for waves in alike.values()
@@ -215,5 +226,6 @@ def statement_in_words(found: Statement) -> list[str]:
     return [
         *totals_in_words("Published lists", found.lists),
         *totals_in_words("Your own experiments", found.experiments),
+        *([ADJUSTED] if any(line.incremental_outcomes != line.plain_outcomes for line in found.waves) else []),
         *(f"{line.wave}: {line.note}" for line in found.waves if line.note),
     ]

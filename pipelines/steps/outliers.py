@@ -34,13 +34,15 @@ def review_outliers(
 def _of_newest_wave(folder: RunFolder, data: Dataset, adjustment: np.ndarray | None) -> StepResult:
     """An outcome that is lost among all the waves may still decide the result that is reported for the last."""
     is_newest = (data.rows["period"] == data.rows["period"].max()).to_numpy()
-    if is_newest.all() or adjustment is not None:
+    if is_newest.all():
         return StepResult()
-    if not len(rows := decisive_rows(newest := data.trial.take(is_newest))):
+    adjustment = None if adjustment is None else adjustment[is_newest]
+    if not len(rows := decisive_rows(newest := data.trial.take(is_newest), adjustment)):
         return StepResult()
     rest, places = without_outcomes(newest, rows), np.flatnonzero(is_newest)[rows]
     result = f"the result of {data.rows['wave'].iloc[places[0]]}"
-    note = outlier_note(_named(folder, data, places), np.abs(rest.outcome).max(), average_effects(rest), result)
+    effects = average_effects(rest, adjustment)
+    note = outlier_note(_named(folder, data, places), np.abs(rest.outcome).max(), effects, result)
     return StepResult(notes=[note])
 
 

@@ -26,6 +26,7 @@ from liftline.pipelines.steps.doubts import doubted
 from liftline.pipelines.steps.input_review import review_inputs
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.accounts import Account
+from liftline.pipelines.store.adjustment import adjustment_column
 from liftline.pipelines.store.anomalies import Anomaly
 from liftline.pipelines.store.counts import as_counts
 from liftline.pipelines.store.dataset import read_catalog, read_names, write_frame
@@ -36,6 +37,7 @@ from liftline.pipelines.store.memory import most_feature_rows
 from liftline.pipelines.store.message_test import MessageTest
 from liftline.pipelines.store.record import Wave
 from liftline.pipelines.store.run import Run
+from liftline.pipelines.validation.adjustment import with_adjustment
 from liftline.pipelines.validation.arms import choose_arms
 from liftline.pipelines.validation.blocks import (
     Cells,
@@ -124,6 +126,9 @@ def validate(run: Run, engine: Engine) -> Validation:
             progress.doubt(run, [Anomaly(kind="wave_column", subject=str(column), message=each) for each in doubts])
         rows = with_comparable(with_blocks(rows, block_counts), cells)
         _check_features_and_waves(run, progress, partitions.zip(rows), design)
+
+        record = progress.found.added_to(run.record)
+        rows = with_adjustment(run.folder, run.campaign, record, partitions.zip(rows), cells)
 
         known = rows.map(lambda part: part[part["outcome"].notna()])
         valid = _keep_used_waves_and_arms(run, progress, _keep_sent_messages(run, progress, rows, known), cells)
@@ -257,8 +262,8 @@ def _save_valid_rows(run: Run, engine: Engine, progress: _Progress, valid: Rows,
         valid = valid.map(with_excess_over_cap)
     refuse_unseen_discounts(valid, run.record.policy, [*progress.found.arms, *progress.found.new_messages])
     progress.add(order_sizes=order_sizes(valid, run.record.policy, run.folder.details("orders"), has_cap))
-    columns = [*KEPT_COLUMNS, *progress.found.order_sizes]
-    valid = valid.map(lambda part: part[columns])
+    columns = [*KEPT_COLUMNS, *progress.found.order_sizes, *map(adjustment_column, progress.found.arms)]
+    valid = valid.map(lambda part: part.filter(columns))
     rows, cap = engine.training_rows(valid, cells.blocks, cells.arms)
     if cap:
         progress.count(sample_cap=cap, rows_in_the_sample=len(rows), rows_beyond_the_sample=valid.sum(len) - len(rows))

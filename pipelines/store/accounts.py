@@ -71,12 +71,15 @@ class Account(BaseModel, frozen=True):
     """Those of them who came from sources.always. They are in `spend`, and in no outcome or profit."""
     incremental_outcomes: Interval | None
     """None if no outcome is known yet, or the wave had too few controls."""
+    plain_outcomes: Interval | None = None
+    """The same, with no adjustment for the features."""
     predicted_outcomes: float | None = None
     """The estimate of `forecast.outcomes`."""
     spend: float | None = None
     extra_spend: float | None = None
     """Beyond what sending control to the same people would have cost."""
     profit: Interval | None = None
+    plain_profit: Interval | None = None
     cost_per_incremental_outcome: float | None = None
     roi: float | None = None
     forecast: Forecast | None = None
@@ -93,11 +96,12 @@ class Account(BaseModel, frozen=True):
 
     @model_validator(mode="before")
     @classmethod
-    def _knows_a_list(cls, stored: Any) -> Any:
-        """Format 2 tells a list only by its prediction."""
-        return (
-            {"is_list": stored.get("predicted_outcomes") is not None} | stored if isinstance(stored, dict) else stored
-        )
+    def _fills_in_format_2(cls, stored: Any) -> Any:
+        """It tells a list only by its prediction, and all its results are plain."""
+        if not isinstance(stored, dict):
+            return stored
+        plain = {"plain_outcomes": stored.get("incremental_outcomes"), "plain_profit": stored.get("profit")}
+        return {"is_list": stored.get("predicted_outcomes") is not None} | plain | stored
 
     @property
     def has_outcomes(self) -> bool:
@@ -111,29 +115,36 @@ class Account(BaseModel, frozen=True):
         outcomes = forecast.outcomes if forecast else None
         return self.changed(forecast=forecast, predicted_outcomes=outcomes.estimate if outcomes else None)
 
-    def with_money(self, spend: float, extra_spend: float, profit: Interval | None) -> Self:
+    def with_note(self, note: str) -> Self:
+        return self if note in self.note else self.changed(note=f"{self.note} {note}".strip())
+
+    def with_money(
+        self, spend: float, extra_spend: float, profit: Interval | None, plain_profit: Interval | None
+    ) -> Self:
         assert self.terms
         gained = self.terms.sign * self.incremental_outcomes.estimate if self.incremental_outcomes else 0
         return self.changed(
             spend=spend,
             extra_spend=extra_spend,
             profit=profit,
+            plain_profit=plain_profit,
             roi=return_on(extra_spend, profit),
             cost_per_incremental_outcome=extra_spend / gained if gained > 0 else None,
         )
 
     def priced_as_announced(self) -> Self:
         """For a list whose own costs cannot be worked out from the data. Its forecast had a spend per contact."""
-        terms, forecast, added = self.terms, self.forecast, self.incremental_outcomes
-        money = ("spend", "extra_spend", "profit", "roi", "cost_per_incremental_outcome")
+        terms, forecast, added, plain = self.terms, self.forecast, self.incremental_outcomes, self.plain_outcomes
+        money = ("spend", "extra_spend", "profit", "plain_profit", "roi", "cost_per_incremental_outcome")
         unpriced = self.changed(**dict.fromkeys(money))
         if not (terms and terms.value and forecast):
             return unpriced
         spend = (forecast.spend or 0) * self.contacted / forecast.contacts
-        unpriced = unpriced.changed(note="Its spend is the announced one, for the share that was sent.")
-        if not added or terms.control_is_message or terms.outcome_net_of:
+        unpriced = unpriced.with_note("Its spend is the announced one, for the share that was sent.")
+        if not (added and plain) or terms.control_is_message or terms.outcome_net_of:
             return unpriced.changed(spend=spend)
-        return unpriced.with_money(spend, spend, rescaled(added, terms.sign * terms.value, -spend))
+        worth = terms.sign * terms.value
+        return unpriced.with_money(spend, spend, rescaled(added, worth, -spend), rescaled(plain, worth, -spend))
 
 
 def in_order(accounts: Iterable[Account]) -> list[Account]:

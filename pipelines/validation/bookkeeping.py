@@ -1,10 +1,11 @@
 """Brings the books up to date: which waves are measured again, and which keep the account that they have."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from liftline.models.core.parts import Parts
@@ -18,7 +19,11 @@ from liftline.pipelines.validation.accounts import measure_waves, with_always
 MIN_SHARE_STILL_KNOWN = 0.95
 OUTCOME_CHANGED = "The outcome was changed before it closed, so it has no forecast, and the new outcome's value."
 CONTAMINATED = "Too many of its held-out people were contacted for its result to be measured."
-RESULTS = ("incremental_outcomes", "profit", "roi", "cost_per_incremental_outcome")
+WINDOW_CHANGED = (
+    "The outcome's window, delay or cap was changed before it closed. Its result goes by the new one, and its forecast "
+    "by the old."
+)
+ADJUSTED_RESULTS = ("incremental_outcomes", "profit", "roi", "cost_per_incremental_outcome")
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,12 @@ def update_books(out: Path, record: RunRecord, earlier: list[Entry], export: Exp
             outcomes_since=record.outcomes_since,
         )
         if wave in contaminated:
-            account = account.changed(note=CONTAMINATED, **dict.fromkeys(RESULTS))
+            account = account.changed(
+                note=CONTAMINATED, **dict.fromkeys((*ADJUSTED_RESULTS, "plain_outcomes", "plain_profit"))
+            )
         if wave not in booked or _can_restate(booked[wave], account, export):
             is_priced = export.can_price(account.terms or today) and not _has_costs_to_come(account)
-            books[wave] = account if is_priced else _as_announced(account, record)
+            books[wave] = _unless_unchanged(account if is_priced else _as_announced(account, record), booked.get(wave))
     for wave, entry in newest_versions(earlier).items():
         if wave not in books or not books[wave].contacted:
             books[wave] = announced(out, entry, "unsent")
@@ -93,11 +100,27 @@ def _on_todays_outcome(account: Account, today: Terms) -> Account:
     own = account.terms or today
     if own.counted == today.counted:
         kept = {key: getattr(own, key) for key in ("value", "costs", "outcome_net_of", "unit")}
+        if account.is_list and _limits(own) != _limits(today):
+            account = account.with_note(WINDOW_CHANGED)
         return account.changed(terms=today.model_copy(update=kept))
     costs = {arm: today.cost_of(arm).model_copy(update={"contact": cost.contact}) for arm, cost in own.costs.items()}
     forecast = account.forecast and account.forecast.model_copy(update={"outcomes": None, "profit": None})
     terms = today.model_copy(update={"costs": costs, "unit": own.unit})
     return account.changed(terms=terms, note=OUTCOME_CHANGED).with_forecast(forecast or None)
+
+
+def _limits(terms: Terms) -> tuple[float | None, ...]:
+    return terms.outcome.delay_days, terms.outcome.window_days, terms.outcome.cap
+
+
+def _unless_unchanged(measured: Account, booked: Account | None) -> Account:
+    """The regression is fitted anew in each run, on other waves and features. That alone must not move a result."""
+    if not booked or booked.status != "closed":
+        return measured
+    pairs = (booked.plain_outcomes, measured.plain_outcomes), (booked.plain_profit, measured.plain_profit)
+    if all(np.allclose(astuple(one), astuple(other), 1e-9) if one and other else one == other for one, other in pairs):
+        return measured.changed(**{name: getattr(booked, name) for name in ADJUSTED_RESULTS})
+    return measured
 
 
 def _can_restate(booked: Account, measured: Account, export: Export) -> bool:
