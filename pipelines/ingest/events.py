@@ -16,6 +16,7 @@ from liftline.pipelines.ingest.event_profile import create_event_hours
 from liftline.pipelines.ingest.orders import order_fields
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource, numbered
+from liftline.pipelines.readers.time_range import TimeRange
 from liftline.pipelines.store.counts import Counts, as_counts
 
 EVENT_COLUMNS = "person_id text, event_at timestamp, event_type text, event_value double"
@@ -26,12 +27,13 @@ def open_events(con: Connection, campaign: Campaign, home: Path) -> list[OpenSou
     return [_open(con, home, name, source) for name, source in numbered("events", campaign.sources.events)]
 
 
-def load_events(con: Connection, campaign: Campaign, logs: list[OpenSource]) -> Counts:
+def load_events(con: Connection, campaign: Campaign, logs: list[OpenSource], within: TimeRange | None) -> Counts:
     """A source's table is named as the source is. Counts the repeated rows of those that have an event id."""
     con.execute(f"create table no_events ({EVENT_COLUMNS}); create table event_attributes ({ATTRIBUTE_COLUMNS})")
     spelling: dict[str, str] = {}
     repeats = {}
     for log, source in zip(logs, campaign.sources.events, strict=True):
+        log.within = within
         if source.event_id:
             log.load(log.table)
             repeats[f"repeated_rows_in_{log.name}"] = _drop_repeats(con, log)

@@ -13,6 +13,7 @@ from liftline.pipelines.ingest.orders import order_fields
 from liftline.pipelines.ingest.row_numbers import load_with_ids
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource, id_field
+from liftline.pipelines.readers.time_range import TimeRange
 from liftline.pipelines.readers.where import renamed
 from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.ledger import read_ledger
@@ -57,9 +58,11 @@ def load_log(con: Connection, campaign: Campaign, log: OpenSource) -> None:
     load_with_ids(con, log, cleaned, numbered=True)
 
 
-def load_sends(con: Connection, campaign: Campaign, folder: RunFolder) -> str:
-    """A query for the log as it stands now, past as-of too."""
-    load_log(con, campaign, log := open_log(con, campaign, folder))
+def load_sends(con: Connection, campaign: Campaign, folder: RunFolder, since: datetime | None = None) -> str:
+    """A query for the log as it stands now, past as-of too. Rows from before `since` may be left out."""
+    log = open_log(con, campaign, folder)
+    log.within = TimeRange("exposed_at", since, None, reaches=since) if since else None
+    load_log(con, campaign, log)
     return f"from {log.table}"
 
 

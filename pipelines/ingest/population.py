@@ -9,7 +9,7 @@ from liftline.pipelines.core.catalog import is_named
 from liftline.pipelines.core.database import Connection, literal
 from liftline.pipelines.ingest.always import load_always
 from liftline.pipelines.ingest.attributes import Attribute, choose_attributes, joined_names, with_kinds
-from liftline.pipelines.ingest.audience_columns import add_audience_columns, write_audience_columns
+from liftline.pipelines.ingest.audience_columns import AudienceColumns, add_audience_columns, write_audience_columns
 from liftline.pipelines.ingest.design_sample import SampledSource, add_sampled_columns, take_samples
 from liftline.pipelines.ingest.exposures import check_times, count_blank_arms, load_log, open_log
 from liftline.pipelines.ingest.kept_columns import KeptHistory, load_kept_history
@@ -72,23 +72,44 @@ class _Sources:
         return {name for names in joined_names(self.described, self.lookups).values() for name in names.values()}
 
 
-def load_population(con: Connection, campaign: Campaign, folder: RunFolder, as_of: datetime) -> Population:
-    """Creates `everybody`, `records` and `exposures`. The view `ledger` must exist."""
+@dataclass(frozen=True)
+class OpenPopulation:
+    """The log is loaded, since its first send says which events to read. The rest waits for as-of, which those give."""
+
+    sources: _Sources
+    attributes: list[Attribute]
+    sensitive: dict[str, str]
+    for_audience: AudienceColumns
+    sampled: list[SampledSource]
+
+
+def open_population(con: Connection, campaign: Campaign, folder: RunFolder) -> OpenPopulation:
     sources = _open_sources(con, campaign, folder)
     attributes = _choose_attributes(con, campaign, sources)
     sensitive = add_sensitive(sources.described, sources.lookups, campaign.features)
     for_audience = add_audience_columns(campaign, sources.described, sources.lookups, len(attributes))
     add_keys(campaign, sources.lookups, sources.described)
     add_strata(campaign, sources.log, sources.described)
+    sampled = add_sampled_columns(campaign, sources.log, sources.described)
+    load_log(con, campaign, sources.log)
+    return OpenPopulation(sources, attributes, sensitive, for_audience, sampled)
 
-    population = _load_sources(con, campaign, folder, sources, as_of)
+
+def load_population(
+    con: Connection, campaign: Campaign, folder: RunFolder, opened: OpenPopulation, as_of: datetime
+) -> Population:
+    """Creates `everybody`, `records` and `exposures`. The view `ledger` must exist."""
+    sources = opened.sources
+    population = _load_sources(con, campaign, folder, opened, as_of)
 
     number_people(con, sources.log, sources.listed, as_of)
-    kept, recorded_since = _create_records(con, folder, sources, with_kinds(attributes, campaign.features), as_of)
+    kept, recorded_since = _create_records(
+        con, folder, sources, with_kinds(opened.attributes, campaign.features), as_of
+    )
     create_exposures(con, campaign, sources.log, sources.described)
     create_people_strata(con, campaign, sources.log, sources.described)
-    create_sensitive(con, sensitive, sources.described, sources.lookups)
-    write_audience_columns(con, campaign, folder, for_audience)
+    create_sensitive(con, opened.sensitive, sources.described, sources.lookups)
+    write_audience_columns(con, campaign, folder, opened.for_audience)
     return replace(population, kept=kept, recorded_since=recorded_since)
 
 
@@ -121,14 +142,13 @@ def _open_sources(con: Connection, campaign: Campaign, folder: RunFolder) -> _So
 
 
 def _load_sources(
-    con: Connection, campaign: Campaign, folder: RunFolder, sources: _Sources, as_of: datetime
+    con: Connection, campaign: Campaign, folder: RunFolder, opened: OpenPopulation, as_of: datetime
 ) -> Population:
-    log, sampled = sources.log, add_sampled_columns(campaign, sources.log, sources.described)
+    sources, log, sampled = opened.sources, opened.sources.log, opened.sampled
     for source in sources.listed:
         load_with_ids(con, source)
         if is_history(source):
             drop_later_rows(con, source, as_of)
-    load_log(con, campaign, log)
     counts = {"rows_with_a_blank_arm": count_blank_arms(con, log)}
     untimed, later = check_times(con, log, campaign.experiment.control, as_of) if campaign.sources.exposures else (0, 0)
     holdout = _load_holdout(con, campaign, folder)

@@ -19,6 +19,7 @@ from liftline.pipelines.core.database import Connection, first_row
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import write_text
 from liftline.pipelines.core.times import timestamp
+from liftline.pipelines.ingest.event_range import events_from
 from liftline.pipelines.ingest.events import load_events, open_events
 from liftline.pipelines.report.outcome import outcome_noun
 from liftline.pipelines.store.damage import reading_stored
@@ -117,7 +118,8 @@ def _read(file: Path) -> Stored:
 def _update(run: Run, engine: Engine, stored: Stored, periods: list[Period]) -> Stored:
     """Counts again what the export still covers, so that late and corrected events count."""
     with engine.connect() as con:
-        load_events(con, run.campaign, open_events(con, run.campaign, run.home))
+        needed = events_from(periods[0].start, run.record.cutoff)
+        load_events(con, run.campaign, open_events(con, run.campaign, run.home), needed)
         con.execute(f"""
             create table outcomes as from events join outcome_events using (event_type)
             where person_id is not null and event_at < {timestamp(run.record.cutoff)}""")

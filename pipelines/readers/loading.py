@@ -8,21 +8,24 @@ from functools import cached_property
 from pathlib import Path
 
 from liftline.pipelines.config.reading import Source
-from liftline.pipelines.config.sources import Holdout, People
+from liftline.pipelines.config.sources import Audience, Holdout, People
 from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.database import Connection, scratch_file
+from liftline.pipelines.core.times import timestamp
 from liftline.pipelines.core.wording import choices
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.fields import Field, id_field
 from liftline.pipelines.readers.loader import loader_of
-from liftline.pipelines.readers.locations import Address, Located, without_copies
+from liftline.pipelines.readers.locations import Address, Located, Remote, without_copies
 from liftline.pipelines.readers.opening import SourceFile, open_file
+from liftline.pipelines.readers.pushdown import Fetched, Pushdown
 from liftline.pipelines.readers.query import Query, fields_for, is_query_of_files, split_at_query, unshaped
 from liftline.pipelines.readers.refusals import READ_ERRORS, explained
 from liftline.pipelines.readers.statements import Statement, parse_select
-from liftline.pipelines.readers.typed import TypedReader
-from liftline.pipelines.readers.where import Unmatched, has_rows, merged, nothing_kept, sought_in, unmatched
+from liftline.pipelines.readers.time_range import TimeRange
+from liftline.pipelines.readers.typed import Findings, TypedReader
+from liftline.pipelines.readers.where import Tally, Unmatched, has_rows, merged, nothing_kept, sought_in, unmatched
 from liftline.pipelines.store.record import InputFile
 
 __all__ = ["Field", "OpenSource", "explained", "id_field", "insert_cast", "load_ids", "locating_bad_files", "numbered"]
@@ -48,6 +51,10 @@ class OpenSource:
         """The values of `where` and `arm_names` that no row has, once it is loaded."""
         self.had_rows = False
         """Before `where` and `query`, once it is loaded."""
+        self.within: TimeRange | None = None
+        """If set before it is loaded, the rows of other times are left out."""
+        self._remote: Remote | None = None
+        self._fetched: Fetched | None = None
         self._every_line = every_line or isinstance(source, Holdout)
         self._queried: OpenSource | None = None
         self.files = self._run_query(home) if is_query_of_files(source) else self._open_files(home)
@@ -56,6 +63,12 @@ class OpenSource:
     def _open_files(self, home: Path) -> list[SourceFile]:
         wanted = [*(field.column for field in self.fields.values() if field.column), *self.source.where]
         found = self.loader.locate(home, self.source, f"the path of {self.name}")
+        if isinstance(remote := found[0], Remote):
+            # Rows with no id are known by their numbers in the whole table.
+            if isinstance(self.source, Audience) and not self.source.id:
+                found = [remote.whole(self.con.driver)]
+            else:
+                self._remote = remote
         found = without_copies(found, wanted, self.notes)
         return [open_file(self.con.driver, each, self.source, wanted, self._every_line) for each in found]
 
@@ -129,7 +142,7 @@ class OpenSource:
     def fingerprints(self) -> list[InputFile]:
         if self._queried:
             return self._queried.fingerprints()
-        taken = {str(file.path): file.located.fingerprint for file in self.files}
+        taken = {str(file.path): file.located.fingerprint for file in self._files_to_read}
         return [InputFile(source=self.name, path=path, bytes=size, sha256=sha) for path, (size, sha) in taken.items()]
 
     def load(self, table: str, may_be_empty: bool = False, numbered: bool = False, may_keep_none: bool = False) -> None:
@@ -138,10 +151,11 @@ class OpenSource:
         If `numbered`, it also has the bigint `source_row`, which is unique and rises in that order. A source that
         `may_be_empty` is still refused if its `where` or `query` is what empties it, unless it `may_keep_none`.
         """
-        reader = self.reader()
-        reader.create_table(self.con, table)
-        rows, findings = self.loader.insert_files(reader, table, numbered)
-        seen = merged(each.tally for each in findings)
+        rows, findings = self._insert(table, numbered)
+        if self._falls_short(table):
+            self._drop_range()
+            rows, findings = self._insert(table, numbered)
+        seen = merged([self._fetched.tally if self._fetched else Tally(), *(each.tally for each in findings)])
         self.unmatched += (absent := unmatched(seen))
         self.notes += [note for each in findings for note in each.notes] + [each.note for each in absent]
         # Taken now, because a downloaded copy does not outlast the connection.
@@ -160,10 +174,40 @@ class OpenSource:
         """As `load`, but typed Parquet files stay where they are. Query them only inside `locating_bad_files`."""
         if not self.loader.create_view(self.reader(), table):
             self.load(table)
+        elif self._falls_short(table):
+            self.con.execute(f"drop view {table}")
+            self._drop_range()
+            self.load_or_view(table)
+
+    def _insert(self, table: str, numbered: bool) -> tuple[int, list[Findings]]:
+        reader = self.reader()
+        reader.create_table(self.con, table)
+        return self.loader.insert_files(reader, table, numbered)
+
+    def _falls_short(self, table: str) -> bool:
+        if not self.within:
+            return False
+        recent = f"select 1 from {table} where {self.within.field} >= {timestamp(self.within.reaches)} limit 1"
+        return not self.con.execute(recent).fetchall()
+
+    def _drop_range(self) -> None:
+        self.within = self._fetched = None
+
+    @property
+    def _files_to_read(self) -> list[SourceFile]:
+        return [self._fetched.file] if self._fetched else self.files
 
     def reader(self) -> TypedReader:
-        """For the fields as they stand now."""
-        return TypedReader(self.source, self.fields, self.files, self._every_line, sought_in(self.source, self.name))
+        """For the fields as they stand now. The first call fetches them, if they are on a server."""
+        sought = sought_in(self.source, self.name)
+        if self._remote and not self._fetched:
+            (header,) = self.files
+            names = [str(field.column) for field in self.fields.values() if field.is_in(header)]
+            time = self.fields[self.within.field].column if self.within else None
+            pushdown = Pushdown(self.con.driver, self._remote, header, self.source)
+            self._fetched = pushdown.fetch(names, sought, time, self.within)
+        uncounted = [] if self._fetched else sought
+        return TypedReader(self.source, self.fields, self._files_to_read, self._every_line, uncounted, self.within)
 
 
 def insert_cast(con: Connection, table: str, values: str, rows: str, shown: Path) -> None:

@@ -2,11 +2,13 @@
 
 import glob
 import os
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PosixPath, PurePath
+from typing import TYPE_CHECKING
 
 from liftline.pipelines.config.reading import S3, Source
 from liftline.pipelines.core.catalog import column_key
@@ -14,6 +16,10 @@ from liftline.pipelines.core.database import Connection, scratch_file
 from liftline.pipelines.core.files import sha256
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.partitions import Partitions, data_files, fixed_depth, partitions_of
+
+if TYPE_CHECKING:
+    from liftline.pipelines.readers.warehouses.base import Dialect, ServerColumn
+    from liftline.pipelines.readers.warehouses.copying import ServerTable
 
 
 class Address(PosixPath):
@@ -38,6 +44,42 @@ class Located:
     def set_fingerprint(self, size: int, digest: str) -> None:
         """As a worker took it, so that the driver need not read the file."""
         vars(self)["fingerprint"] = size, digest
+
+
+@dataclass(frozen=True, eq=False)
+class Remote(Located, ABC):
+    """A table that is not read until it is known what is needed of it. `file` has its columns and no rows."""
+
+    columns: list[ServerColumn]
+    dialect: Dialect
+
+    @abstractmethod
+    def whole(self, con: Connection) -> Located: ...
+
+    @abstractmethod
+    def narrowed(self, con: Connection, columns: Sequence[ServerColumn], condition: str) -> Located:
+        """At least those columns, of the rows that meet the condition."""
+
+    @abstractmethod
+    def counted(self, con: Connection, columns: Sequence[ServerColumn], times: str, condition: str) -> Path:
+        """Parquet with each combination of the columns' values, and under the name `times` the number of its rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class OnServer(Remote):
+    table: ServerTable
+
+    def whole(self, con: Connection) -> Located:
+        self.table.copy_whole(copy := scratch_file(con, ".parquet"))
+        return Located(self.shown, copy)
+
+    def narrowed(self, con: Connection, columns: Sequence[ServerColumn], condition: str) -> Located:
+        self.table.copy_rows(columns, condition, copy := scratch_file(con, ".parquet"))
+        return Located(self.shown, copy)
+
+    def counted(self, con: Connection, columns: Sequence[ServerColumn], times: str, condition: str) -> Path:
+        self.table.copy_counts(columns, times, condition, copy := scratch_file(con, ".parquet"))
+        return copy
 
 
 def find_files(home: Path, pattern: str, setting: str) -> list[Path]:
@@ -67,13 +109,9 @@ def locate(con: Connection, home: Path, source: Source, setting: str) -> list[Lo
     if source.is_on_a_server:
         from liftline.pipelines.readers.warehouses.copying import ServerTable
 
-        ServerTable(source).copy_whole(copy := scratch_file(con, ".parquet"))
-        return [
-            Located(
-                Address(f"{source.server_address or source.connection}#{'query' if source.query else source.table}"),
-                copy,
-            )
-        ]
+        (table := ServerTable(source)).copy_header(header := scratch_file(con, ".parquet"))
+        shown = Address(f"{source.server_address or source.connection}#{'query' if source.query else source.table}")
+        return [OnServer(shown, header, table.columns, table.warehouse, table)]
     if source.path.startswith(S3):
         from liftline.pipelines.readers.s3 import download
 

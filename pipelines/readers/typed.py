@@ -17,6 +17,7 @@ from liftline.pipelines.readers.id_lists import IdList
 from liftline.pipelines.readers.opening import SourceFile
 from liftline.pipelines.readers.refusals import READ_ERRORS, complaint_in, explained
 from liftline.pipelines.readers.styles import completed, distinct_values, style_notes, survey
+from liftline.pipelines.readers.time_range import TimeRange
 from liftline.pipelines.readers.where import Sought, Tally, is_kept, tally
 
 SAMPLE_ROWS = 20_000
@@ -42,12 +43,14 @@ class TypedReader:
         files: Sequence[SourceFile],
         every_line: bool,
         sought: Sequence[Sought] = (),
+        within: TimeRange | None = None,
     ):
+        self.within = within
         self.source, self.fields, self.files, self.every_line, self.sought = source, fields, files, every_line, sought
         self._surveys: dict[tuple[SourceFile, int | None, str], dict[str, Style]] = {}
 
     def create_table(self, con: Connection, table: str) -> None:
-        con.execute(f"create table {table} ({', '.join(f'{n} {f.type}' for n, f in self.fields.items())})")
+        con.execute(f"create or replace table {table} ({', '.join(f'{n} {f.type}' for n, f in self.fields.items())})")
         if len(self.fields) > MANY_FIELDS:
             # Its time grows with the square of the columns, here and in later queries on this table.
             con.execute("set disabled_optimizers = 'common_subexpressions'")
@@ -68,7 +71,7 @@ class TypedReader:
             file.scan == read_parquet(path) and self._layout(file) == self._layout(first)
             for file, path in zip(self.files, paths, strict=True)
         )
-        if not alike or self.sought or self._surveyed_fields(first):
+        if not alike or self.source.where or self.sought or self._surveyed_fields(first):
             return False
         times = (self._column(first, name) for name, field in self.fields.items() if field.type == "timestamp")
         (zone,) = first_row(con, "select current_setting('TimeZone')")
@@ -184,4 +187,5 @@ class TypedReader:
                 value = field.cast(column, self.source)
             typed.append(f"({value})::{field.type} as {name}")
         cleaned = ", ".join(f"{column.sql} as {name}" for name, column in columns.items()) or "1"
-        return f"select {', '.join(typed)} from (select {cleaned} from {rows}) as clean"
+        select = f"select {', '.join(typed)} from (select {cleaned} from {rows}) as clean"
+        return f"select * from ({select}) where {self.within.holds}" if self.within else select

@@ -149,17 +149,20 @@ def _plain_spaces(value: str) -> str:
     return f"replace({value}, chr(160), ' ')"
 
 
-def tally(con: Connection, file: SourceFile, source: Source, sought: Sequence[Sought]) -> Tally:
-    return {each: _seen(con, file, source, each) for each in sought}
+def tally(
+    con: Connection, file: SourceFile, source: Source, sought: Sequence[Sought], times: str = "count(*)"
+) -> Tally:
+    """`times` counts the rows that have a value."""
+    return {each: _seen(con, file, source, each, times) for each in sought}
 
 
-def _seen(con: Connection, file: SourceFile, source: Source, sought: Sought) -> Seen:
+def _seen(con: Connection, file: SourceFile, source: Source, sought: Sought, times: str) -> Seen:
     stored = file.column(sought.column, sought.setting)
     cell = Column(stored.name, "cell", stored.type)
     found = con.execute(f"""
         select coalesce(left({casts.label(cell, source)}, 60), ''),
             [{", ".join(_matches(cell, [value], source) for value in sought.values)}] as matches
-        from (select {stored.sql} as cell, count(*) as times from {file.scan} group by all)
+        from (select {stored.sql} as cell, {times} as times from {file.scan} group by all)
         order by list_bool_or(matches) desc, times desc, 1 limit {len(sought.values) + MOST_OTHER_VALUES}""").fetchall()
     matched = (value for _, matches in found for value, match in zip(sought.values, matches, strict=True) if match)
     return Seen(frozenset(matched), dict.fromkeys(label for label, matches in found if not any(matches)))

@@ -13,6 +13,7 @@ from liftline.pipelines.ingest.always import create_always_periods, doubt_unknow
 from liftline.pipelines.ingest.cutoff import Cutoff, find_cutoff
 from liftline.pipelines.ingest.design_sample import write_samples
 from liftline.pipelines.ingest.event_profile import count_converts_left_out, write_event_profile
+from liftline.pipelines.ingest.event_range import events_for_run
 from liftline.pipelines.ingest.events import (
     any_has_dates_only,
     create_event_types,
@@ -24,7 +25,7 @@ from liftline.pipelines.ingest.kept_columns import write_pending_record
 from liftline.pipelines.ingest.ledger import load_ledger
 from liftline.pipelines.ingest.matching import count_unknown_ids
 from liftline.pipelines.ingest.orders import NO_ORDERS, first_outcome_event, measures_to_read, orders_query
-from liftline.pipelines.ingest.population import Population, load_population
+from liftline.pipelines.ingest.population import Population, load_population, open_population
 from liftline.pipelines.ingest.raw import create_settings, leave_out_forgotten, write_raw_tables
 from liftline.pipelines.ingest.surveys import load_answers
 from liftline.pipelines.ingest.votes import load_votes
@@ -65,15 +66,18 @@ def ingest(run: Run, engine: Engine) -> list[StepResult]:
     with reporting() as found, engine.connect() as con, replacing(run.work / "raw") as raw:
         raw.mkdir()
         logs = open_events(con, campaign, run.home)
+        opened, lists = open_population(con, campaign, run.folder), read_ledger(run.out)
+        horizon = run.record.requested_as_of or run.record.started_at
+        needed = events_for_run(con, campaign, opened.sources.log, lists, horizon)
         with locating_bad_files(logs):
-            found.append(StepResult(counts=load_events(con, campaign, logs)))
+            found.append(StepResult(counts=load_events(con, campaign, logs, needed)))
             times = find_cutoff(con, campaign, logs, run.record.requested_as_of, run.record.started_at)
             found.append(Dated(**vars(times), wave=f"list-{times.as_of.astimezone(campaign.timezone).date()}"))
 
-            earlier = [entry for entry in read_ledger(run.out) if entry.as_of < times.as_of]
+            earlier = [entry for entry in lists if entry.as_of < times.as_of]
             # An outcome that stands in the log is unknown for a list's controls, whom the log leaves out.
             load_ledger(con, run.out, [] if campaign.outcome.is_logged else earlier)
-            population = load_population(con, campaign, run.folder, times.as_of)
+            population = load_population(con, campaign, run.folder, opened, times.as_of)
             found.append(StepResult(counts=population.counts))
             _check_size(con, engine)
             sources = [*logs, *population.sources, *_load_other_sources(con, campaign, run.home, times)]

@@ -75,11 +75,12 @@ def at_frequency_cap(
     """
     if not (cap := campaign.policy.frequency_cap):
         return None
+    since = start - timedelta(days=cap.days)
     before_end = f"exposed_at < {timestamp(end)}" if end else "true"
     return f"""(
-        select person_id from ({load_sends(con, campaign, folder)})
+        select person_id from ({load_sends(con, campaign, folder, since)})
         where lower(arm) is distinct from lower({literal(unsent_arm)})
-            and exposed_at >= {timestamp(start - timedelta(days=cap.days))} and {before_end}
+            and exposed_at >= {timestamp(since)} and {before_end}
         group by person_id having count(distinct (exposed_at, lower(arm))) >= {cap.contacts})"""
 
 

@@ -114,7 +114,9 @@ def _contacts(
             doubts.append(f"This list may hold people who are on the live list of '{member.name}'. {error}")
     if not (cap or live):
         return
-    has_log = _create_sends(con, out, member, occasion.end)
+    # A list's sends count from the start of its day.
+    first = min([since, *(entry.as_of - timedelta(days=2) for entry, _ in lists)])
+    has_log = _create_sends(con, out, member, first, occasion.end)
     if cap and has_log:
         yield f"select person_id, true as is_past from sends where exposed_at >= {timestamp(since)}"
     for entry, until in lists:
@@ -179,11 +181,11 @@ def _recent_lists(
     return lists
 
 
-def _create_sends(con: Connection, out: Path, member: Member, end: datetime | None) -> bool:
+def _create_sends(con: Connection, out: Path, member: Member, since: datetime, end: datetime | None) -> bool:
     """The table `sends`. It is empty if the campaign has no log that can be read, and its lists then stand for it."""
     if (campaign := member.campaign) and campaign.sources.exposures:
         try:
-            log = load_sends(con, campaign, RunFolder(out / "runs" / "none", member.file.parent))
+            log = load_sends(con, campaign, RunFolder(out / "runs" / "none", member.file.parent), since)
         except InputError:
             pass
         else:

@@ -2,9 +2,9 @@
 
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,15 @@ from pyspark.sql import functions as f
 from pyspark.sql.types import AtomicType
 
 from liftline.pipelines.config.reading import CATALOG, Source
-from liftline.pipelines.core.database import scratch_file
+from liftline.pipelines.core.database import Connection, scratch_file
 from liftline.pipelines.engines.spark.connection import SparkConnection, address_of
 from liftline.pipelines.engines.spark.session import WILDCARDS, cause_of
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.readers.locations import Address, Located, files_in
+from liftline.pipelines.readers.locations import Address, Located, Remote, files_in
 from liftline.pipelines.readers.opening import PARQUET
 from liftline.pipelines.readers.statements import as_subquery
+from liftline.pipelines.readers.warehouses.base import ServerColumn
+from liftline.pipelines.readers.warehouses.databricks import SparkSql
 
 ADVICE = {
     r"TIMESTAMP\(NANOS": "Save its times in microseconds, or name its files with a glob such as events/*.parquet.",
@@ -34,10 +36,24 @@ ADVICE = {
 
 
 @dataclass(frozen=True, eq=False)
-class InLake(Located):
-    """`file` has its columns and no rows. In `rows`, each column is named by its place."""
+class InLake(Remote):
+    """In `rows`, each column is named by its place."""
 
     rows: DataFrame
+
+    def whole(self, con: Connection) -> Located:
+        return self
+
+    def narrowed(self, con: Connection, columns: Sequence[ServerColumn], condition: str) -> Located:
+        """The loader picks the columns, as it hands the rows to the executors."""
+        return replace(self, rows=self.rows.where(condition))
+
+    def counted(self, con: Connection, columns: Sequence[ServerColumn], times: str, condition: str) -> Path:
+        counts = self.rows.where(condition).groupBy(*(column.quoted for column in columns)).count()
+        with readable(self.shown):
+            folder = scratch_file(con, ".parquet")
+            counts.toDF(*(column.name for column in columns), times).write.parquet(address_of(folder))
+        return folder
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "rows"}
@@ -67,8 +83,10 @@ def locate_in_lake(con: SparkConnection, home: Path, source: Source) -> InLake |
             for each in rows.schema
         )
         rows = rows.select(*plain)
-        pq.write_table(rows.limit(0).toArrow().rename_columns(names), empty := scratch_file(con.driver, ".parquet"))
-    return InLake(shown, empty, rows)
+        header = rows.limit(0).toArrow().rename_columns(names)
+    pq.write_table(header, empty := scratch_file(con.driver, ".parquet"))
+    columns = [ServerColumn(field.name, f"`{place}`", field.type) for place, field in enumerate(header.schema)]
+    return InLake(shown, empty, columns, SparkSql(), rows)
 
 
 def _holds_parquet(folder: Path) -> bool:

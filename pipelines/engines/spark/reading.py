@@ -93,7 +93,7 @@ class SparkLoader(Loader):
 
     def _load_lake(self, reader: TypedReader, lake: InLake) -> list[Loaded]:
         used = {column_key(str(field.column)) for field in reader.fields.values() if field.is_in(reader.files[0])}
-        used |= {column_key(each.column) for each in reader.sought}
+        used |= set(map(column_key, reader.source.where))
         names = pq.read_schema(lake.file).names
         # In a list of people, a row with no id is blank only if all its other columns are.
         places = {name: str(n) for n, name in enumerate(names) if reader.every_line or column_key(name) in used}
@@ -122,7 +122,9 @@ def _load_partition(
         if not _write_batches(batches, names, partition := scratch_file(con, ".parquet")):
             pq.write_table(pq.read_table(lake.file, columns=names).slice(0, 0), partition)
         file = open_file(con, Located(lake.shown, partition), reader.source, ())
-        partition_reader = TypedReader(reader.source, reader.fields, [file], reader.every_line, reader.sought)
+        partition_reader = TypedReader(
+            reader.source, reader.fields, [file], reader.every_line, reader.sought, reader.within
+        )
         written = _write_typed(con, partition_reader, file, folder, number)
         # A sum, so that it does not depend on how Spark splits the rows.
         return Loaded(*written, first_row(con, "select coalesce(sum(hash(typed)), 0) from typed")[0])

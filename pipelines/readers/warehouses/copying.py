@@ -45,7 +45,6 @@ class ServerTable:
         self._copy(columns, f"where {condition}", copy)
 
     def copy_counts(self, columns: Sequence[ServerColumn], times: str, condition: str, copy: Path) -> None:
-        """Each combination of the columns' values, and under the name `times` the number of its rows."""
         count = ServerColumn(times, "count(*)", pa.int64())
         self._copy([*columns, count], f"where {condition} group by {_places(columns)}", copy)
 
