@@ -1,6 +1,7 @@
 """Twelve weeks of publishing, sending and retraining, with a CRM that knows only the published files.
 
 python -m benchmarks.closed_loop steady|moves|ends|none SEED...
+python -m benchmarks.closed_loop half_year SEED...     26 weeks from a small pilot, as loop_peers.py plays them
 """
 
 import json
@@ -11,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
+from benchmarks.loop_people import BUDGET_SHARE, HALF_YEAR, VALUE, WEEKS, Shoppers, loss_line
 from liftline.models.core.parts import Parts
 from liftline.models.targeting.apportioning import Units
 from liftline.models.targeting.list_design import design_list
@@ -21,37 +22,17 @@ from liftline.pipelines.runner import run_campaign
 from liftline.pipelines.store.run import Run
 
 START, WEEK = pd.Timestamp("2026-01-05"), pd.Timedelta(days=7)
-VALUE, COST, BUDGET_SHARE, CHANGE_WEEK = 40, 1.5, 0.2, 6
 
 
 @dataclass
-class World:
+class World(Shoppers):
     """Week 0 is an ordinary half-and-half experiment. After that, only Liftline's lists are sent."""
 
     folder: Path
-    scenario: str = "steady"
-    size: int = 40_000
-    seed: int = 0
     policy: dict = field(default_factory=dict)
-    strength: float = 1
-    pilot: int | None = None
-    """How many people the experiment has, if not all."""
 
     def __post_init__(self) -> None:
-        random = self.random = np.random.default_rng([self.seed, 5])
-        self.people = pd.DataFrame(
-            {
-                "age": random.integers(18, 80, self.size),
-                "premium": (random.random(self.size) < 0.2).astype(int),
-                "app_user": (random.random(self.size) < 0.5).astype(int),
-                "score": random.normal(size=self.size).round(3),
-                "city": random.choice(list("ABCDEF"), self.size),
-            },
-            pd.Index([f"{number:06}" for number in range(self.size)], name="id"),
-        )
-        self.baseline = expit(-2.4 + 1.5 * self.people["premium"] + 0.4 * self.people["score"])
-        self.opted_out = self.people.index[random.random(self.size) < 0.02]
-        self.budget = BUDGET_SHARE * self.size * COST
+        super().__post_init__()
         for name in ("sends", "events"):
             (self.folder / name).mkdir(parents=True)
         self.people.to_csv(self.folder / "people.csv")
@@ -59,7 +40,7 @@ class World:
         self.configure()
         for week in range(-4, 0):
             self.live(week, [])
-        treated = random.random(self.size) < 0.5
+        treated = self.random.random(self.size) < 0.5
         arms = np.where(treated, "coupon", "holdout")
         pilot = pd.DataFrame({"id": self.people.index, "arm": arms, "batch": "pilot"})[: self.pilot]
         self.log(pilot, 0)
@@ -67,7 +48,7 @@ class World:
 
     @property
     def terms(self) -> dict:
-        return {"value": VALUE, "costs": {"coupon": COST}, "budget": self.budget} | self.policy
+        return {"value": VALUE, "costs": {"coupon": self.cost}, "budget": self.budget} | self.policy
 
     def configure(self, **sections) -> None:
         campaign = {
@@ -84,16 +65,6 @@ class World:
             "policy": self.terms,
         }
         (self.folder / "campaign.yml").write_text(json.dumps(campaign | sections))
-
-    def uplift(self, week: int) -> pd.Series:
-        """The coupon moves young app users. When the effect moves, it is to older people without the app."""
-        people, later = self.people, week >= CHANGE_WEEK
-        if self.scenario == "none" or (self.scenario == "ends" and later):
-            return 0 * self.baseline
-        moved = self.scenario == "moves" and later
-        age, app = (97 - people["age"], 1 - people["app_user"]) if moved else (people["age"], people["app_user"])
-        pull = expit((42 - age) / 5) * (0.6 + 0.8 * app) * (1 - people["premium"]) - 0.2 * people["premium"]
-        return expit(np.log(self.baseline / (1 - self.baseline)) + self.strength * pull) - self.baseline
 
     def log(self, sends: pd.DataFrame, week: int) -> None:
         sends.assign(at=START + week * WEEK + pd.Timedelta(hours=9)).to_csv(
@@ -125,12 +96,12 @@ class World:
         """Of a list made from the truth, with the same budget, holdout and exploration."""
         eligible = ~self.people.index.isin(self.opted_out)
         uplift, baseline = self.uplift(week)[eligible].to_numpy(), self.baseline[eligible].to_numpy()
-        policy = AgainstNoContact(VALUE, np.array([COST]), np.zeros(1), np.array([self.budget, np.inf, np.inf]))
+        policy = AgainstNoContact(VALUE, np.array([self.cost]), np.zeros(1), np.array([self.budget, np.inf, np.inf]))
         believed = np.column_stack([0 * baseline if by_response else baseline, baseline + uplift])
         options = policy.options(believed, np.arange(len(uplift)))
         units = Parts([Units(options, np.linspace(0, 1, len(uplift), endpoint=False))])
         design = design_list(units, policy.limits, 0.1, 0.05)
-        return float(design.chances[design.plan.stratum.whole, 1] @ (VALUE * uplift - COST))
+        return float(design.chances[design.plan.stratum.whole, 1] @ (VALUE * uplift - self.cost))
 
 
 def play(world: World, weeks: int = 12) -> pd.DataFrame:
@@ -142,7 +113,7 @@ def play(world: World, weeks: int = 12) -> pd.DataFrame:
             world.log(listed[["id", "arm"]] if week % 2 else listed[["id", "arm"]].assign(batch=listed["wave"]), week)
             drawn = pd.read_parquet(run.out / "state" / "ledger" / run.record.ledger_entry / "assignments.parquet")
             barred = [*world.opted_out, *drawn["person_id"][drawn["reason"] == "holdout"]]
-            assert not listed["id"].isin(barred).any() and COST * len(listed) <= world.budget
+            assert not listed["id"].isin(barred).any() and world.cost * len(listed) <= world.budget
         world.live(week, listed["id"])
         added = world.uplift(week)[listed["id"]].sum()
         results.append(
@@ -151,7 +122,7 @@ def play(world: World, weeks: int = 12) -> pd.DataFrame:
                 "rule": f"{run.record.rule}, kept" if run.record.kept_model else run.record.rule,
                 "moved in": run.record.effect_moved_in,
                 "added": added,
-                "profit": VALUE * added - COST * len(listed),
+                "profit": VALUE * added - world.cost * len(listed),
                 "oracle": world.ideal_profit(week, by_response=False),
                 "response": world.ideal_profit(week, by_response=True),
             }
@@ -163,12 +134,22 @@ def play(world: World, weeks: int = 12) -> pd.DataFrame:
     return pd.DataFrame(results, pd.RangeIndex(1, weeks + 1, name="week"))
 
 
+def half_year(seed: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        policy = {"test_if_held": int(BUDGET_SHARE * HALF_YEAR["size"])}
+        weeks = play(world := World(Path(folder), policy, seed=seed, **HALF_YEAR), WEEKS)
+    print(weeks.round().to_string(), loss_line("Liftline", world, list(weeks["profit"])), sep="\n", flush=True)
+
+
 def main(scenario: str, *seeds: str) -> None:
     for seed in map(int, seeds):
+        if scenario == "half_year":
+            half_year(seed)
+            continue
         # Without a test, a held campaign sends nothing and so learns nothing more.
         policy = {} if scenario == "steady" else {"test_if_held": int(BUDGET_SHARE * World.size)}
         with tempfile.TemporaryDirectory() as folder:
-            weeks = play(World(Path(folder), scenario, seed=seed, policy=policy))
+            weeks = play(World(Path(folder), scenario=scenario, seed=seed, policy=policy))
         print(scenario, seed, weeks.round().to_string(), sep="\n", flush=True)
         if scenario in ("steady", "moves"):
             ours, oracle, response = weeks[["profit", "oracle", "response"]].sum()

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from benchmarks.closed_loop import COST, VALUE, World
+from benchmarks.closed_loop import World
+from benchmarks.loop_people import COST, VALUE
 from liftline.models.core.parts import Parts
 from liftline.models.targeting.apportioning import Units
 from liftline.models.targeting.list_design import design_list
@@ -21,7 +22,7 @@ from liftline.models.targeting.no_contact import AgainstNoContact
 OFFER, FIRST_WEEK, LISTS = "freeship", 4, 4
 
 
-@dataclass
+@dataclass(kw_only=True)
 class OfferWorld(World):
     """The `scenario` is the new offer. It suits `others` than the coupon does, or the `same` people better."""
 
@@ -85,7 +86,7 @@ def play(world: OfferWorld, first_week: int = FIRST_WEEK, lists: int = LISTS) ->
 def main(scenario: str, *seeds: str) -> None:
     for seed in map(int, seeds):
         with tempfile.TemporaryDirectory() as folder:
-            weeks = play(OfferWorld(Path(folder), scenario, seed=seed))
+            weeks = play(OfferWorld(Path(folder), scenario=scenario, seed=seed))
         print(scenario, seed, weeks.round(2).to_string(), sep="\n", flush=True)
 
 

@@ -46,6 +46,8 @@ def publish_approved(run: Run, engine: Engine, who: str) -> list[StepResult]:
     _refuse_if_edited(run)
     with programme_lock(programme := programme_of(run.out, run.home)), locked_latest(run.out) as live:
         status, why = publish_status(run := with_result(run, approved), engine, live)
+        if status == "published" and record.rule == "test" and live and live.started_at > record.started_at:
+            status, why = "backfill", f"An experiment never replaces the list of a later run, {live.run_id}."
         ending = Ending(status=status, reason=f"{why} {run.folder.details('evaluation')['verdict']}")
         if status != "published":
             return [approved, ending]

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.closed_loop import COST, World
+from benchmarks.closed_loop import World
+from benchmarks.loop_people import COST
 from liftline.models.targeting.options import Options
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.runner import run_campaign

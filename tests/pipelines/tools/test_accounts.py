@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.accounts import SCENARIOS, coverage
-from benchmarks.closed_loop import COST, START, VALUE, WEEK, World
+from benchmarks.closed_loop import START, WEEK, World
+from benchmarks.loop_people import COST, VALUE
 from liftline.models.core.estimate import Interval
 from liftline.models.core.parts import Parts
 from liftline.pipelines.cli.main import main
