@@ -32,8 +32,7 @@ def notebook(people: pd.DataFrame, weeks: list[pd.DataFrame], window: int = WEEK
     features, rows = pd.get_dummies(people, dtype="float32").to_numpy("float32"), pd.concat(weeks[-window:])
     rows = rows.groupby("w").sample(rows["w"].value_counts().min(), random_state=0)
     learner = BaseSClassifier(XGBClassifier(**TUNED))
-    # An S-learner has no use for a propensity, and would otherwise fit one.
-    learner.fit(features[rows["person"]], rows["w"].to_numpy(), rows["y"].to_numpy(), p=np.full(len(rows), 0.5))
+    learner.fit(X=features[rows["person"]], treatment=rows["w"].to_numpy(), y=rows["y"].to_numpy())
     return learner.predict(features)[:, 0]
 
 
@@ -69,7 +68,7 @@ def vw(
         unseen.write_text("".join(shared + "\n|a none\n|a coupon\n\n"))
         settings = f"--cb_adf --cb_type {kind} -l {rate} -q ua -q ca --cubic uua"
         Workspace(f"{settings} -d {seen} -f {model} --quiet").finish()
-        Workspace(f"-t -i {model} -d {unseen} -p {scores} --quiet").finish()
+        Workspace(f"-t -i {model} -d {unseen} -p {scores} --rank_all --quiet").finish()
         costs = [dict(pair.split(":") for pair in line.split(",")) for line in scores.read_text().split()]
     return np.array([float(cost["0"]) - float(cost["1"]) for cost in costs])
 

@@ -1,6 +1,6 @@
 """Whether the effect has moved, and if so since when."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,10 @@ FALSE_ALARM_RATE = 0.001
 MATERIAL_SHARE = 0.4
 FEWEST_NEW_ROWS = 500
 MOST_FEATURES, BATCH = 300, 16
+# A collapse is a loss of this share of the predicted effect, in one of the last few periods.
+COLLAPSED_SHARE, RECENT_PERIODS = 0.6, 4
+# What the randomised comparison must show of it.
+CONFIRMING_Z = 2
 # The terms of a score test.
 SCORE, INFORMATION, OBSERVED_VARIANCE, EXPECTED_VARIANCE = range(4)
 
@@ -30,13 +34,77 @@ class Change:
 
 def find_change(features: np.ndarray, trial: Trial, period: np.ndarray, predicted: np.ndarray) -> Change | None:
     """Compares what a model misses before and after each period: on average, by its ranking and by each feature."""
-    changes, messages = [], len(trial.arms) - 1
-    for arm in range(1, 1 + messages):
+    return _strongest(
+        _of_message(features[rows, :MOST_FEATURES], pair, period[rows], outcomes, len(trial.arms) - 1)
+        for rows, pair, outcomes in _by_message(trial, period, predicted)
+    )
+
+
+def find_collapse(trial: Trial, period: np.ndarray, predicted: np.ndarray, sign: int) -> Change | None:
+    """Whether the lists have lately stopped working on the people whom the model expects to gain.
+
+    A list's holdout is small, so that takes weeks to show. Comparing the contacted with all who were not is far more
+    precise, but a change in who buys anyway would look the same. So the holdout must confirm it.
+
+    It may read held-out rows: it looks only for a fall, and so can only understate what they later show of a list.
+    """
+    if trial.list_number is None:
+        return None
+    return _strongest(
+        _collapse_of_message(pair, period[rows], outcomes, sign, len(trial.arms) - 1)
+        for rows, pair, outcomes in _by_message(trial, period, predicted)
+    )
+
+
+def _by_message(
+    trial: Trial, period: np.ndarray, predicted: np.ndarray
+) -> Iterator[tuple[np.ndarray, Trial, np.ndarray]]:
+    """For each that ran in several periods: its rows and control's, those as a trial, and their predicted outcomes."""
+    for arm in range(1, len(trial.arms)):
         rows, pair = trial.against_control(arm)
         if len(np.unique(period[rows])) > 1:
-            outcomes = predicted[rows][:, [CONTROL, arm]]
-            changes.append(_of_message(features[rows, :MOST_FEATURES], pair, period[rows], outcomes, messages))
+            yield rows, pair, predicted[rows][:, [CONTROL, arm]]
+
+
+def _strongest(changes: Iterable[Change | None]) -> Change | None:
     return max(filter(None, changes), key=lambda change: change.z, default=None)
+
+
+def _collapse_of_message(
+    pair: Trial, period: np.ndarray, outcomes: np.ndarray, sign: int, messages: int
+) -> Change | None:
+    """The shifts are in shares of the predicted effect."""
+    effect = sign * (sign * (outcomes[:, 1] - outcomes[:, CONTROL])).clip(0)
+    periods, period_index = np.unique(period, return_inverse=True)
+    sums, design_effect = _score_sums(pair, outcomes, period_index, iter([effect[:, None]]))
+    shift, z, information_ratio = _compare_splits(sums, design_effect)
+    pooled = [
+        _against_all_controls(pair, outcomes, effect, np.flatnonzero((period == each) & (pair.list_number != 0)))
+        for each in periods
+    ]
+    pooled_shift, pooled_z, _ = _compare_splits(np.transpose(pooled)[:, :, None], design_effect)
+
+    is_collapse = (pooled_z < ndtri(FALSE_ALARM_RATE / RECENT_PERIODS / messages)) & (z < -CONFIRMING_Z)
+    is_collapse &= np.maximum(shift, pooled_shift) < -COLLAPSED_SHARE
+    is_collapse[:-RECENT_PERIODS] = False
+    if not is_collapse.any():
+        return None
+    split = int(np.argmin(pooled_z * is_collapse))
+    confirmed = -float(z[split, 0])
+    return Change(int(periods[split + 1]), confirmed, min(information_ratio[split] / confirmed**2, 1))
+
+
+def _against_all_controls(pair: Trial, outcomes: np.ndarray, effect: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The terms of a score test along `effect`, for one period's `rows`. Its controls recalibrate the baseline."""
+    is_control = pair.arm[rows] == CONTROL
+    if is_control.all() or not is_control.any():
+        return np.zeros(4)
+    residual = pair.outcome[rows] - outcomes[rows, pair.arm[rows]]
+    baseline, weight = np.c_[np.ones(len(rows)), outcomes[rows, CONTROL]], effect[rows] * ~is_control
+    information, fit = weight @ weight, np.linalg.pinv(baseline[is_control])
+    weight[is_control] = -(weight @ baseline) @ fit
+    score, residual = weight @ residual, residual - baseline @ (fit @ residual[is_control])
+    return np.array([score, information, weight**2 @ residual**2, weight @ weight * np.mean(residual**2)])
 
 
 def _of_message(
@@ -49,6 +117,7 @@ def _of_message(
         *_score_sums(pair, outcomes, period_index, _directions(uplift, features))
     )
 
+    shift, z = np.abs(shift), np.abs(z)
     is_change = z > _critical_z(len(z), z.shape[1], messages)
     is_change &= shift > MATERIAL_SHARE * np.sqrt(np.average(uplift**2, weights=pair.fitting_weight))
     is_change &= (len(pair) - sizes.cumsum()[:-1] >= FEWEST_NEW_ROWS)[:, None]
@@ -102,7 +171,7 @@ def _compare_splits(sums: np.ndarray, design_effect: float) -> tuple[np.ndarray,
     """The effect's shift and its z, as splits by directions, and each split's information after it over that before."""
     running = sums.cumsum(axis=1) + 1e-12
     before, after = running[:, :-1], (running[:, -1:] - running[:, :-1]) + 1e-12
-    shift = np.abs(after[SCORE] / after[INFORMATION] - before[SCORE] / before[INFORMATION])
+    shift = after[SCORE] / after[INFORMATION] - before[SCORE] / before[INFORMATION]
     variance = sum(
         np.maximum(side[OBSERVED_VARIANCE], side[EXPECTED_VARIANCE]) / side[INFORMATION] ** 2
         for side in (before, after)
