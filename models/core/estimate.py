@@ -10,3 +10,13 @@ class Interval:
     estimate: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class SegmentEvidence:
+    """Why a segment's label is given."""
+
+    least_predicted: float
+    """The smallest predicted effect, in size, at which held-out rows bore the label out."""
+    measured: Interval
+    """The gain from their best message, among the held-out rows that would have the label."""

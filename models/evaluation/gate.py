@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from liftline.models.core.estimate import Interval
 from liftline.models.core.trial import CONTROL, Trial
 from liftline.models.evaluation.evaluator import Evidence, PolicyEvaluator
-from liftline.models.metrics.effects import uplift_of
+from liftline.models.metrics.effects import orders_in_proportion, uplift_of
 from liftline.models.metrics.ranking import Ranking
 from liftline.models.targeting.no_contact import AgainstNoContact
 from liftline.models.targeting.policy import Policy
@@ -80,9 +80,10 @@ class Gate:
         adjustment: np.ndarray | None = None,
         held_out_only: bool = False,
     ) -> None:
-        """`adjustment` has cross-fitted outcomes for a log that was not randomised."""
+        """`adjustment` has cross-fitted outcomes: from dated features, or from all in a log that was not randomised."""
         self._trial, self._policy, self._audience = trial, policy, audience
-        self._experiment = None if held_out_only else PolicyEvaluator(trial, adjustment, policy, audience)
+        orders = orders_in_proportion(trial, adjustment)
+        self._experiment = None if held_out_only else PolicyEvaluator(trial, adjustment, policy, audience, orders)
 
     def evaluator(self, rows: np.ndarray, predicted: np.ndarray, orders: np.ndarray | None = None) -> PolicyEvaluator:
         return PolicyEvaluator(self._trial.take(rows), predicted, self._policy, self._audience, orders)

@@ -1,11 +1,12 @@
 """Against no contact: control gets nothing, so a person is contacted only where that is expected to pay."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from liftline.models.core.estimate import SegmentEvidence
 from liftline.models.core.parts import Parts
 from liftline.models.targeting.aiming import Aim, Ranked
 from liftline.models.targeting.allocation import allocate, best_arm
@@ -57,8 +58,15 @@ class AgainstNoContact(Policy):
     def gain(self, net: np.ndarray, message: np.ndarray) -> np.ndarray:
         return pick(net, message)
 
-    def segments(self, predicted: np.ndarray, arms: Sequence[str], mean_baseline: float, binary: bool) -> pd.Series:
-        return segments(predicted, mean_baseline, self.sign, binary)
+    def segments(
+        self,
+        predicted: np.ndarray,
+        arms: Sequence[str],
+        mean_baseline: float,
+        binary: bool,
+        evidence: Mapping[str, SegmentEvidence],
+    ) -> pd.Series:
+        return segments(predicted, mean_baseline, self.sign, binary, evidence)
 
     def choose(self, options: Options, limits: np.ndarray, ties: np.ndarray, for_everyone: int | None) -> np.ndarray:
         return allocate(options.only(for_everyone), limits, ties)

@@ -4,13 +4,14 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from liftline.models.core.estimate import SegmentEvidence
 from liftline.models.core.parts import Parts
 from liftline.models.metrics.effects import uplift_of
 from liftline.models.targeting.aiming import Aim
@@ -172,7 +173,14 @@ class Policy(ABC):
         """What orders the list: each person's gain from their message, over what they would otherwise get."""
 
     @abstractmethod
-    def segments(self, predicted: np.ndarray, arms: Sequence[str], mean_baseline: float, binary: bool) -> pd.Series:
+    def segments(
+        self,
+        predicted: np.ndarray,
+        arms: Sequence[str],
+        mean_baseline: float,
+        binary: bool,
+        evidence: Mapping[str, SegmentEvidence],
+    ) -> pd.Series:
         """Each person's `segment`."""
 
     # Trying a list on an experiment's rows, for the gate and the forecast

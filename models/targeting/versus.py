@@ -4,12 +4,13 @@ Chance decides because, with no untreated arm, nothing shows who gains from cont
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from liftline.models.core.estimate import SegmentEvidence
 from liftline.models.core.ids import labels_at
 from liftline.models.core.parts import Parts
 from liftline.models.core.trial import CONTROL
@@ -58,7 +59,14 @@ class MessageAgainstMessage(Policy):
         best_other = np.where(np.arange(net.shape[1]) == message[:, None], -np.inf, net).max(axis=1)
         return pick(net, message) - best_other
 
-    def segments(self, predicted: np.ndarray, arms: Sequence[str], mean_baseline: float, binary: bool) -> pd.Series:
+    def segments(
+        self,
+        predicted: np.ndarray,
+        arms: Sequence[str],
+        mean_baseline: float,
+        binary: bool,
+        evidence: Mapping[str, SegmentEvidence],
+    ) -> pd.Series:
         return labels_at([f"prefers {arm}" for arm in arms], (self.sign * predicted).argmax(axis=1))
 
     def choose(self, options: Options, limits: np.ndarray, ties: np.ndarray, for_everyone: int | None) -> np.ndarray:

@@ -117,11 +117,17 @@ def _estimates(record: RunRecord) -> list[str]:
     for name, part in record.outcomes.items():
         lines += effect_lines(part.effects, part.binary, f" on {name} alone")
     if record.qini and record.qini != Interval(0, 0, 0):
-        proven = "proven" if record.ranking_proven else "worse than chance" if record.qini.high < 0 else "not proven"
-        lines.append(
-            f"Qini of {record.learner}: {with_range(record.qini, record.binary_outcome)}, so the ranking is {proven}"
-        )
+        qini = with_range(record.qini, record.binary_outcome)
+        lines.append(f"Qini of {record.learner}: {qini}, {_of_the_ranking(record.qini, record.ranking_proven)}")
     return lines
+
+
+def _of_the_ranking(qini: Interval, is_proven: bool) -> str:
+    if is_proven:
+        return "so the ranking is proven"
+    if qini.low > 0:
+        return "but with the model's list held, the ranking is not proven"
+    return "so the ranking is " + ("worse than chance" if qini.high < 0 else "not proven")
 
 
 def _last_result(record: RunRecord) -> list[str]:

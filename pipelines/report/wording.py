@@ -14,6 +14,7 @@ FOUR_GROUPS = {
     "sure thing": ("Sure things", "Unmoved, and already doing well", "plain"),
     "lost cause": ("Lost causes", "Unmoved, and not doing well", "plain"),
     "sleeping dog": ("Sleeping dogs", "Contact puts them off", "bad"),
+    "uncertain": ("Uncertain", "Too little evidence for a label", "plain"),
 }
 
 

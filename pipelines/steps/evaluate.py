@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from liftline.models.core.estimate import Interval
+from liftline.models.core.estimate import Interval, SegmentEvidence
 from liftline.models.evaluation.evaluator import NothingToCompare
 from liftline.models.evaluation.forecast import forecast
 from liftline.models.evaluation.gate import Gate, Rule, Verdict
@@ -18,6 +18,7 @@ from liftline.pipelines.steps.audience import count_eligible
 from liftline.pipelines.steps.audience_rule import EvidenceRows, evidence_for_audience
 from liftline.pipelines.steps.outliers import review_outliers
 from liftline.pipelines.steps.result import StepResult
+from liftline.pipelines.store.adjustment import read_adjustment
 from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.dataset import Dataset, read_catalog, read_dataset, read_features, read_names
 from liftline.pipelines.store.evidence import GateRows, save_evidence
@@ -35,6 +36,7 @@ from liftline.pipelines.training.new_messages import plan_tests
 from liftline.pipelines.training.outcome_parts import effects_by_part
 from liftline.pipelines.training.proposing import propose
 from liftline.pipelines.training.rules import describe_rules
+from liftline.pipelines.training.segments import supported_segments
 
 TOO_SMALL = "The waves are too small to hold rows out. Use larger ones, through 'wave' or experiment.wave_every."
 
@@ -42,6 +44,7 @@ TOO_SMALL = "The waves are too small to hold rows out. Use larger ones, through 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateResult(StepResult):
     effects: dict[str, Interval]
+    plain_effects: dict[str, Interval]
     outcomes: dict[str, OutcomePart]
     learner: str
     kept_model: str | None
@@ -50,6 +53,7 @@ class EvaluateResult(StepResult):
     qini_normalised: float | None
     auuc_normalised: float | None
     ranking_proven: bool
+    segments: dict[str, SegmentEvidence]
     rule: Rule
     best_arm: str
     gain: Interval
@@ -67,7 +71,8 @@ class TestsPlanned(StepResult):
 
 def evaluate(run: Run, engine: Engine) -> list[StepResult]:
     data, audience = read_dataset(run.folder, run.record.arms), count_eligible(run, engine)
-    adjustment = None if run.record.randomised else _cross_fitted_outcomes(run, data)
+    randomised = run.record.randomised
+    adjustment = read_adjustment(data.rows, run.record.arms) if randomised else _cross_fitted_outcomes(run, data)
     evidence = evidence_for_audience(run, data, adjustment, since(data, run.record.effect_moved_in))
     precedents = find_precedents(run.folder, run.campaign, run.record.arms)
     try:
@@ -86,6 +91,7 @@ def evaluate(run: Run, engine: Engine) -> list[StepResult]:
     verdict, (qini_normalised, auuc_normalised) = judged.verdict, _normalised_areas(run, judged)
     found = EvaluateResult(
         effects=average_effects(data.trial, adjustment),
+        plain_effects=average_effects(data.trial) if randomised else {},
         outcomes=effects_by_part(run.folder, data, run.campaign.outcome.parts),
         learner=judged.model.learner,
         kept_model=judged.model.stored_as,
@@ -94,6 +100,7 @@ def evaluate(run: Run, engine: Engine) -> list[StepResult]:
         qini_normalised=qini_normalised,
         auuc_normalised=auuc_normalised,
         ranking_proven=verdict.ranking_proven,
+        segments=supported_segments(judged.test, judged.model.learner, run.record),
         rule=verdict.rule,
         best_arm=verdict.best_arm,
         gain=verdict.evidence.gain,

@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from liftline.expectations.verdict import CheckVerdict
-from liftline.models.core.estimate import Interval
+from liftline.models.core.estimate import Interval, SegmentEvidence
 from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.config.publish import PublishTable
@@ -134,12 +134,17 @@ class RunRecord(BaseModel, frozen=True):
     randomised: bool = True
     learner: str | None = None
     effects: dict[str, Interval] = {}
+    plain_effects: dict[str, Interval] = {}
+    """The same, with no adjustment for the features. Empty for a log that was not randomised."""
     outcomes: dict[str, OutcomePart] = {}
     qini: Interval | None = None
     auuc: Interval | None = None
     qini_normalised: float | None = None
     auuc_normalised: float | None = None
     ranking_proven: bool = False
+    """Never where the run was held, or the gate held the model's list."""
+    segments: dict[str, SegmentEvidence] = {}
+    """The labels that held-out rows bore out. Everybody else is uncertain."""
     goal: Literal["increase", "decrease"] = "increase"
     policy: Policy = Policy()
     """With the arms spelt as in the data."""
@@ -246,7 +251,9 @@ class RunRecord(BaseModel, frozen=True):
 
     def changed(self, **fields: object) -> Self:
         assert fields.keys() <= RunRecord.model_fields.keys()
-        return self.model_copy(update=fields)
+        record = self.model_copy(update=fields)
+        is_held = record.status == "held" or record.rule in ("hold", "test")
+        return record.model_copy(update={"ranking_proven": False}) if is_held else record
 
     def as_started(self) -> Self:
         return self.model_validate(self.model_dump(include=KNOWN_AT_THE_START))
@@ -264,4 +271,5 @@ def read_record(folder: Path) -> RunRecord:
         stored = json.loads(path.read_bytes())
         if stored["schema_version"] > SCHEMA_VERSION:
             raise InputError(f"{folder} was written by a newer Liftline. Upgrade before using this folder.")
-        return RunRecord.model_validate(stored)
+        # A held run of format 2 may say that its ranking is proven.
+        return RunRecord.model_validate(stored).changed()

@@ -191,7 +191,9 @@ def _rows(
         gain=np.where(contacted & (listed_as == candidates.people["person_id"]), policy.gain(net, intended), np.nan),
         uplift=pick(policy.with_control(uplift_of(predicted)), intended),
         cost=pick(policy.cost(predicted.clip(0), candidates.unit, candidates.orders), drawn.message),
-        segment=policy.segments(predicted[:, : terms.scored_arms], terms.arms, mean_baseline, terms.binary_outcome),
+        segment=policy.segments(
+            predicted[:, : terms.scored_arms], terms.arms, mean_baseline, terms.binary_outcome, terms.segments
+        ),
         stratum=strata.label[drawn.stratum],
         probability=chances[np.arange(len(arm)), arm],
         **{f"probability_{label}": chance for label, chance in zip(terms.arms, chances.T, strict=True)},

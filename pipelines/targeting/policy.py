@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from liftline.models.core.estimate import SegmentEvidence
 from liftline.models.targeting.list_design import Tests
 from liftline.models.targeting.no_contact import AgainstNoContact
 from liftline.models.targeting.order_costs import OrderCosts
@@ -64,6 +65,7 @@ class ListTerms:
     arm_for_everyone: int | None
     always_arm: str | None
     binary_outcome: bool
+    segments: dict[str, SegmentEvidence]
     clustered: bool
     seed: str
     order_measures: list[str]
@@ -82,6 +84,7 @@ def list_terms(record: RunRecord, clustered: bool) -> ListTerms:
         arm_for_everyone=record.arm_for_everyone,
         always_arm=record.always_arm,
         binary_outcome=record.binary_outcome,
+        segments=record.segments,
         clustered=clustered,
         seed=f"{record.campaign}/{record.as_of}",
         order_measures=record.order_measures,

@@ -56,7 +56,7 @@ def test_half_helped_and_half_harmed_gives_a_list_of_the_helped(tmp_path):
 def test_a_harmful_campaign_that_is_well_ranked_contacts_nobody(tmp_path):
     table = make_table(effect=lambda table: np.where(table["age"] < 45, -0.03, -0.27))
     run = run_campaign(table_campaign(tmp_path, table))
-    assert (run.record.status, run.record.ranking_proven, run.record.targets) == ("held", True, 0)
+    assert (run.record.status, run.record.ranking_proven, run.record.targets) == ("held", False, 0)
     assert "On average the campaign does harm" in (run.dir / "report.html").read_text()
 
 
