@@ -16,6 +16,7 @@ from liftline.pipelines.core.wording import listing
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers.loading import numbered
 from liftline.pipelines.readers.values import ValueReader
+from liftline.pipelines.store.access import fetch, using_store
 from liftline.pipelines.store.folder import campaign_folder
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.record import RunRecord
@@ -83,6 +84,7 @@ class PublishedModel:
         return reader.days(value) if feature.measure == "date" else reader.number(value)
 
 
+@using_store()
 def load_model(campaign_file: Path | str) -> PublishedModel:
     """The model behind the campaign's latest list."""
     campaign = load_campaign(Path(campaign_file))
@@ -90,7 +92,7 @@ def load_model(campaign_file: Path | str) -> PublishedModel:
     record = live_record(out)
     if not record or not record.model:
         raise InputError(f"{campaign_file} has published nothing yet. Run it first.")
-    if not (out / "state" / "models" / record.model).exists():
+    if not fetch(out / "state" / "models" / record.model).exists():
         raise InputError("The model held people's rows, and `liftline forget` deleted it. Run the campaign again.")
     if record.counts.get("without_overlap"):
         raise InputError(

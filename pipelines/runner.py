@@ -19,11 +19,12 @@ from liftline.pipelines.engines.opening import engine_libraries, open_engine
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.report import write_report
 from liftline.pipelines.steps.result import StepResult
-from liftline.pipelines.store.access import using_store
-from liftline.pipelines.store.folder import PROPOSAL, campaign_folder, folder_at, home_of, new_run_id, run_lock
-from liftline.pipelines.store.history import former_folders, is_backfill, live_record, prune
+from liftline.pipelines.store.access import address_of, folders_in, tidy, using_store, with_addresses
+from liftline.pipelines.store.folder import PROPOSAL, campaign_folder, new_run_id, run_lock
+from liftline.pipelines.store.history import former_folders, is_backfill, live_record, prune, take_over_from_default
 from liftline.pipelines.store.memory import release_memory
 from liftline.pipelines.store.people import keep_pending_record
+from liftline.pipelines.store.places import folder_at, home_of, note_out
 from liftline.pipelines.store.record import SCHEMA_VERSION, Intent, RunRecord, read_record
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.store.tables import has_tables
@@ -34,6 +35,7 @@ TABLE_IS_BEHIND = "The table does not hold the latest list yet. Any run or retry
 LIBRARIES = ("liftline", "dbt-core", "great-expectations", "numpy", "pandas", "scikit-learn")
 
 
+@using_store()
 def run_campaign(campaign_file: Path | str, as_of: str | None = None, publish: bool = True) -> Run:
     """Run every step. A held run returns; bad input and failed validation raise a LiftlineError."""
     return run_steps(start_run(Path(campaign_file), as_of, "publish" if publish else "draft"), STEPS)
@@ -52,12 +54,14 @@ def start_run(
     `previous` is the address of an earlier run, if the caller remembers one.
     """
     campaign = load_campaign(campaign_file)
-    folder = campaign_folder(campaign_file, campaign) / "runs" / (run_id or new_run_id())
+    out, home = campaign_folder(campaign_file, campaign, previous), home_of(campaign_file)
+    take_over_from_default(out, home, campaign)
+    folder = out / "runs" / (run_id or new_run_id())
     libraries = (*LIBRARIES, *engine_libraries(campaign))
     record = RunRecord(
         campaign=campaign.name,
         run_id=folder.name,
-        dir=str(folder),
+        dir=address_of(folder),
         started_at=datetime.now(UTC),
         intent=intent,
         control_is_message=campaign.experiment.control_is == "message",
@@ -68,8 +72,9 @@ def start_run(
         may_be_expired=bool(as_of) and not unattended,
         versions={"python": platform.python_version()} | {name: version(name) for name in libraries},
     )
-    run = Run(folder, home_of(campaign_file), campaign, record)
+    run = Run(folder, home, campaign, record)
     run.create_folder()
+    note_out(home, campaign.name, campaign.out)
     return run
 
 
@@ -103,6 +108,7 @@ def run_steps(run: Run, steps: tuple[str, ...]) -> Run:
 def run_step(run: Run, step: str) -> None:
     with run_lock(run.dir):
         _go_back_to(run, step)
+        run.fetch(step)
         ending: dict[str, object] = {"steps_done": [*run.record.steps_done, step]}
         results: object = None
         try:
@@ -111,10 +117,10 @@ def run_step(run: Run, step: str) -> None:
                     engine.prepare_dbt()
                 results = getattr(_import_step(step), step)(run, engine)
         except LiftlineError as error:
-            results, ending = error.found, {"status": "rejected", "reason": str(error)}
+            results, ending = error.found, {"status": "rejected", "reason": with_addresses(str(error))}
             raise
         except BaseException as error:
-            ending = {"status": "failed", "reason": f"The {step} step broke off: {error!r}"}
+            ending = {"status": "failed", "reason": with_addresses(f"The {step} step broke off: {error!r}")}
             raise
         finally:
             release_memory()
@@ -144,7 +150,7 @@ def update_table(run: Run, verify: bool = False) -> None:
         problems = _import_step("table").update_tables(run, verify) if _may_have_a_table(run) else []
     except (LiftlineError, OSError) as error:
         error.args = (f"{TABLE_IS_BEHIND} {error}",)
-        _record_table(run, str(error), [])
+        _record_table(run, with_addresses(str(error)), [])
         raise
     _record_table(run, None, problems)
 
@@ -230,6 +236,7 @@ def finish(run: Run, record: RunRecord) -> None:
         _keep_people(run)
     if record.status != "failed":
         prune(run.out, record, run.campaign.publish)
+        tidy(run.out)
 
 
 def _is_next_weeks_normal(run: Run) -> bool:
@@ -250,7 +257,7 @@ def _keep_people(run: Run) -> None:
 
 
 def _withdraw(run: Run) -> None:
-    if not any(run.out.parent.glob("*/latest")):
+    if not (run.out / "latest").exists() and folders_in(run.out.parent) == [run.out]:
         return
     try:
         with open_engine(run.campaign, run.folder) as engine:
@@ -258,7 +265,7 @@ def _withdraw(run: Run) -> None:
     except (LiftlineError, OSError) as error:
         # The run goes on, since it may yet replace the list.
         log.warning("Opt-outs could not be taken off the latest list. %s", error)
-        _save(run, run.record.changed(withdrawal_error=str(error)))
+        _save(run, run.record.changed(withdrawal_error=with_addresses(str(error))))
 
 
 def _import_step(step: str) -> ModuleType:
@@ -282,6 +289,7 @@ def _reopen_waiting(run: Run) -> None:
     """Call with the run's lock held: somebody else may have answered meanwhile."""
     run.record = read_record(run.dir)
     run.stop_clock()
+    run.fetch("publish")
     if not run.record.can_be_approved:
         raise InputError(f"Run {run.record.run_id} is {run.record.status}, and is not waiting for approval.")
 

@@ -1,5 +1,6 @@
 """A real S3 server on loopback: MinIO, which honours conditional writes."""
 
+import json
 import os
 import secrets
 import shutil
@@ -44,6 +45,22 @@ class S3Server:
     def new_bucket(self, name=None):
         self.client.create_bucket(Bucket=(name := name or f"bucket-{secrets.token_hex(4)}"))
         return name
+
+    def read(self, address):
+        bucket, key = address.removeprefix("s3://").split("/", 1)
+        return self.client.get_object(Bucket=bucket, Key=key)["Body"].read()
+
+    def contents(self, address):
+        """Every version of every object in that address's bucket, as pairs of key and bytes."""
+        bucket = address.split("/")[2]
+        for page in self.client.get_paginator("list_object_versions").paginate(Bucket=bucket):
+            for each in page.get("Versions", []):
+                found = self.client.get_object(Bucket=bucket, Key=each["Key"], VersionId=each["VersionId"])
+                yield each["Key"], found["Body"].read()
+
+    def latest(self, campaign_address, name="targets.csv"):
+        """As a CRM's import gets it."""
+        return self.read(f"{json.loads(self.read(f'{campaign_address}/latest.json'))['folder']}/{name}")
 
 
 @contextmanager

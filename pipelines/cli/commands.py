@@ -19,8 +19,9 @@ from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import EXIT_HELD, InputError
 from liftline.pipelines.features.dbt import start_dbt
 from liftline.pipelines.runner import STEPS, run_steps, start_run
-from liftline.pipelines.store.folder import campaign_folder, home_of
+from liftline.pipelines.store.folder import campaign_folder
 from liftline.pipelines.store.history import campaign_folders, former_folders, list_runs, live_record
+from liftline.pipelines.store.places import home_of
 from liftline.pipelines.store.run import Run
 
 
@@ -201,6 +202,13 @@ def forget(arguments: argparse.Namespace) -> int:
         errors += erasure.table_errors
     if errors:
         raise OSError(" ".join(["They may still be in a table, so repeat this command.", *errors]))
+    return 0
+
+
+def move(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.tools.move import move
+
+    print(*move(arguments.campaign, arguments.source, arguments.connection), sep="\n")
     return 0
 
 

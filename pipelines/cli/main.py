@@ -17,6 +17,7 @@ from liftline.pipelines.config.reading import Encoding
 from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import LiftlineError
 from liftline.pipelines.runner import CHECK_STEPS, STEPS
+from liftline.pipelines.store.access import using_store
 
 EXIT_STATUSES = """exit status:
   0  done
@@ -30,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:
-        return int(_command(arguments)(arguments))
+        with using_store():
+            return int(_command(arguments)(arguments))
     except LiftlineError as error:
         log.error("Error: %s", error)
         return error.exit_status
@@ -152,6 +154,12 @@ def _parser() -> argparse.ArgumentParser:
     forget.add_argument("--id", metavar="COLUMN", help="the file's column of ids")
     forget.add_argument("--campaign", type=Path, action="append", help="a campaign file (default: all in this folder)")
     forget.set_defaults(command=do.forget)
+
+    move = commands.add_parser("move", help="bring a campaign's history to where its `out` now says")
+    move.add_argument("campaign", type=Path, help="the campaign or programme file")
+    move.add_argument("--from", dest="source", metavar="OUT", help="the old `out` (default: where it last ran)")
+    move.add_argument("--connection", metavar="ID", help="the Airflow connection for --from")
+    move.set_defaults(command=do.move)
 
     dbt_docs = commands.add_parser("dbt-docs", help="write the dbt models' documentation and lineage as one page")
     dbt_docs.add_argument("file", type=Path, help="the HTML file to write")

@@ -15,6 +15,7 @@ from liftline.pipelines.programme.runner import ProgrammeRun, run_campaigns, sta
 from liftline.pipelines.report.accounts import totals_in_words
 from liftline.pipelines.report.findings import findings
 from liftline.pipelines.report.programme import holdout_sentence, programme_findings
+from liftline.pipelines.store.access import address_of
 from liftline.pipelines.store.programme import RUNS, ProgrammeFolder, member_records
 from liftline.pipelines.tools.programme import explain_in_programme, programme_accounts
 
@@ -78,10 +79,11 @@ def _summary(programme_run: ProgrammeRun) -> str:
     for file, record in member_records(programme_run.dir, programme_run.record).items():
         lines = [f"== {record.campaign}", *findings(record)]
         if record.status == "published":
-            lines.append(f"List: {programme_run.home / 'out' / record.campaign / 'latest' / 'targets.csv'}")
+            lines.append(f"List: {address_of(programme_run.dir.parents[2] / record.campaign / 'latest/targets.csv')}")
         paragraphs.append(lines + summary.how_to_approve(record, file))
     together = programme_findings(programme_run.dir, programme_run.record)
-    paragraphs.append([f"== {programme_run.record.programme}", *together, f"Report: {programme_run.dir}/report.html"])
+    report = f"Report: {programme_run.address}/report.html"
+    paragraphs.append([f"== {programme_run.record.programme}", *together, report])
     return "\n\n".join(map("\n".join, paragraphs))
 
 

@@ -9,6 +9,7 @@ from liftline.pipelines.core.wording import listing, moment, with_range
 from liftline.pipelines.report.accounts import Statement, accounts_table, money_cells, outcome_cells, statement_in_words
 from liftline.pipelines.report.decision import other_doubts
 from liftline.pipelines.report.findings import comparison_table, effect_lines, findings, withdrawals
+from liftline.pipelines.store.access import address_of
 from liftline.pipelines.store.record import RunRecord
 from liftline.pipelines.store.run import Run
 
@@ -24,10 +25,11 @@ def of_run(run: Run) -> str:
     has_stopped = record.status in ("rejected", "failed")
     lines = other_doubts(record) + withdrawals(record) if has_stopped else findings(record)
     if record.targets:
-        lines.append(f"List: {(run.out / 'latest' if record.status == 'published' else run.dir) / 'targets.csv'}")
+        folder = run.out / "latest" if record.status == "published" else run.dir
+        lines.append(f"List: {address_of(folder / 'targets.csv')}")
     if record.table and not record.table_error:
         lines.append(f"Table: {record.table.table}")
-    return "\n".join([*lines, *how_to_approve(record, "<campaign file>"), f"Report: {run.dir / 'report.html'}\n"])
+    return "\n".join([*lines, *how_to_approve(record, "<campaign file>"), f"Report: {run.address}/report.html\n"])
 
 
 def how_to_approve(record: RunRecord, file: str) -> list[str]:

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
 from liftline.pipelines.config.orders import check_order_costs
+from liftline.pipelines.config.out import Out, OutSetting
 from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.config.publish import Publish
@@ -135,6 +136,7 @@ class Campaign(Section):
     schedule: str | None = Field(
         default=None, description="For Airflow: a cron expression such as '0 6 * * 1', or '@weekly'."
     )
+    out: OutSetting = Field(default=Out(), description="Where runs, lists and state are kept: a folder, or on S3.")
     max_staleness_days: float = Field(default=3, ge=0, description="How long before as-of the event log may end.")
     memory_limit: ByteSize | None = Field(default=None, description="The most memory that a run may use, such as 4GiB.")
     engine: Literal["duckdb", "spark"] = Field(
@@ -210,6 +212,8 @@ class Campaign(Section):
                     raise ValueError(f"sources.{name} is in a catalog or lake. Give the 'path' of a file{engine}.")
                 if self.on_spark and name in ("table", "audience") and not source.id:
                     raise ValueError(f"on Spark, rows have no order to be numbered by. Name sources.{name}.id.")
+        if self.on_spark and self.out.is_on_s3:
+            raise ValueError("Spark's executors need a folder that they share. Give that as 'out', or remove 'engine'.")
         if self.on_spark and not self.experiment.randomised:
             raise ValueError(
                 "'randomised: false' holds every row in memory, and does not run on Spark. Remove 'engine'."

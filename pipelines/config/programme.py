@@ -1,13 +1,15 @@
 """The programme file, which joins campaigns that share their customers."""
 
 import difflib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, TypeAdapter, ValidationError, field_validator
 
 from liftline.pipelines.config.campaign import Campaign, FolderName, load_campaign, read_yaml
+from liftline.pipelines.config.out import Out, OutSetting
 from liftline.pipelines.config.policy import FrequencyCap
 from liftline.pipelines.config.section import Names, Section, in_sentences
 from liftline.pipelines.errors import InputError
@@ -20,6 +22,7 @@ class Programme(Section):
     holdout: float = Field(default=0.05, ge=0, le=0.5, description="The share of people whom no campaign contacts.")
     budget: float | None = Field(default=None, gt=0, description="The most that one run's lists may cost together.")
     schedule: str | None = Field(default=None, description="For Airflow: a cron expression, or '@weekly'.")
+    out: OutSetting | None = Field(default=None, description="As in its campaigns, which must all have the same.")
 
     @field_validator("campaigns")
     @classmethod
@@ -54,6 +57,27 @@ def keys_of(path: Path) -> dict[str, Any]:
     except InputError:
         return {}
     return contents if isinstance(contents, dict) else {}
+
+
+def out_in_file(path: Path) -> Out:
+    """Even if the file's other settings are wrong."""
+    given = contents.get("out") if isinstance(contents := read_yaml(path), dict) else None
+    try:
+        return TypeAdapter(OutSetting).validate_python(given or {})
+    except ValidationError as error:
+        raise InputError(f"{path}: out: " + in_sentences(error)) from None
+
+
+def out_of_programme(path: Path, programme: Programme) -> Out:
+    """Its campaigns count each other's lists, and so must keep them in one place."""
+    outs = {path.name: programme.out} if programme.out else {}
+    for name in programme.campaigns:
+        with suppress(InputError):
+            outs[name] = out_in_file(path.parent / name)
+    first = next(iter(outs), path.name)
+    if others := [name for name, out in outs.items() if out.path != outs[first].path]:
+        raise InputError(f"A programme has one 'out'. Give {others[0]} the same as {first}.")
+    return outs.get(first, Out())
 
 
 def load_programme(path: Path) -> Programme:

@@ -15,9 +15,10 @@ from liftline.pipelines.engines.opening import open_engine
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.report.programme import write_programme_report
 from liftline.pipelines.runner import STEPS, finish, run_step, run_steps, start_run, take_off_opt_outs
-from liftline.pipelines.store.access import address_of, using_store
-from liftline.pipelines.store.folder import folder_at, home_of, new_run_id
+from liftline.pipelines.store.access import address_of, commit, using_store
+from liftline.pipelines.store.folder import new_run_id
 from liftline.pipelines.store.history import live_record
+from liftline.pipelines.store.places import folder_at, home_of, note_out
 from liftline.pipelines.store.programme import (
     RUNS,
     MemberRun,
@@ -43,6 +44,11 @@ class ProgrammeRun:
     record: ProgrammeRecord
     refusals: list[LiftlineError] = field(default_factory=list)
     """Those that its campaigns met in this process."""
+    address: str = field(init=False)
+    _campaigns: dict[str, RunRecord] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.address = address_of(self.dir)
 
     @classmethod
     def open(cls, folder: Path, home: Path | None = None) -> ProgrammeRun:
@@ -50,19 +56,22 @@ class ProgrammeRun:
         return cls(folder, home or folder.parents[3], read_programme_record(folder))
 
     @property
-    def address(self) -> str:
-        return address_of(self.dir)
-
-    @property
     def campaigns(self) -> dict[str, RunRecord]:
         """The record of each that started, by its name."""
-        return {record.campaign: record for record in member_records(self.dir, self.record).values()}
+        # A working copy of S3 is gone by the time that a caller in Python asks.
+        if self.dir.exists():
+            self.read_campaigns()
+        return self._campaigns
+
+    def read_campaigns(self) -> None:
+        self._campaigns = {record.campaign: record for record in member_records(self.dir, self.record).values()}
 
     def save(self, **fields: object) -> None:
         self.record = self.record.model_copy(update=fields)
         write_programme_record(self.dir, self.record)
 
 
+@using_store()
 def run_programme(programme_file: Path | str, as_of: str | None = None, publish: bool = True) -> ProgrammeRun:
     """A campaign that is refused or breaks off raises nothing: its record says so, and the others go on."""
     return run_campaigns(start_programme(Path(programme_file), as_of, "publish" if publish else "draft"), STEPS)
@@ -79,12 +88,12 @@ def start_programme(
     """As `start_run`."""
     programme = ProgrammeFolder.open(programme_file)
     zone = next((each.campaign.timezone for each in programme.members if each.campaign), ZoneInfo("UTC"))
-    folder = programme.out / RUNS / (run_id or new_run_id())
+    folder = programme.out_of(programme.settings.name, previous) / RUNS / (run_id or new_run_id())
     record = ProgrammeRecord(
         programme=programme.settings.name,
         file=programme.file.name,
         run_id=folder.name,
-        dir=str(folder),
+        dir=address_of(folder),
         started_at=datetime.now(UTC),
         intent=intent,
         requested_as_of=parse_as_of(as_of, zone),
@@ -95,6 +104,8 @@ def start_programme(
     folder.mkdir(parents=True, exist_ok=True)
     keep_private(programme.out)
     write_programme_record(folder, record)
+    commit(folder)
+    note_out(programme.file.parent, programme.settings.name, programme.place)
     return ProgrammeRun(folder, programme.file.parent, record)
 
 
@@ -144,6 +155,8 @@ def publish_lists(programme_run: ProgrammeRun) -> None:
     from liftline.pipelines.targeting.new_messages import rule_of_list
 
     programme, runs = ProgrammeFolder.open(programme_run.home / programme_run.record.file), _scored(programme_run)
+    for run in runs:
+        run.fetch("publish")
     absent = len(programme_run.record.campaigns) - len(runs)
     if runs:
         latest = max((run.record for run in runs), key=lambda record: record.as_of or record.started_at)
@@ -190,6 +203,8 @@ def _measure(programme_run: ProgrammeRun, programme: ProgrammeFolder, runs: list
 def _finish(programme_run: ProgrammeRun) -> None:
     programme_run.save(status="finished")
     write_programme_report(programme_run.dir, programme_run.record)
+    programme_run.read_campaigns()
+    commit(programme_run.dir)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from liftline.pipelines.publishing.crm_changes import erase_from_crm_files, with
 from liftline.pipelines.publishing.manifest import read_manifest, write_manifest
 from liftline.pipelines.publishing.staging import largest_first
 from liftline.pipelines.report import write_report
+from liftline.pipelines.store.access import fetch
 from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.folder import LIST_FILES
 from liftline.pipelines.store.record import read_record
@@ -81,7 +82,7 @@ def amend_in_place(folder: Path, change: Change) -> None:
 def finish_amending(folder: Path) -> None:
     """Also completes a change that was killed halfway."""
     if (journal := folder / JOURNAL).exists():
-        for path in list(journal.iterdir()):
+        for path in list(fetch(journal).iterdir()):
             if path.is_dir():
                 remove(folder / path.name)
             path.replace(folder / path.name)
@@ -91,7 +92,7 @@ def finish_amending(folder: Path) -> None:
 def copy_list(source: Path, target: Path, names: tuple[str, ...]) -> None:
     target.mkdir(exist_ok=True)
     for name in names:
-        if (source / name).is_dir():
+        if fetch(source / name).is_dir():
             shutil.copytree(source / name, target / name, ignore=shutil.ignore_patterns(f"{PARTIAL}*"))
         elif (source / name).exists():
             shutil.copy(source / name, target / name)

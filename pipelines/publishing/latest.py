@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
 from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import link, remove, remove_partial, replacing, sha256, write_text
 from liftline.pipelines.publishing.amending import AMENDED_FILES, JOURNAL, Change, copy_list, finish_amending
 from liftline.pipelines.report import write_report
+from liftline.pipelines.store.access import commit, lock
 from liftline.pipelines.store.folder import ASSIGNMENTS, DRAWN_FROM, EXCLUDED, LIST_FILES, RunFolder
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.ledger import add_pending, read_ledger, settle_pending
@@ -22,7 +21,7 @@ from liftline.pipelines.store.record import RunRecord, read_record
 @contextmanager
 def locked_latest(out: Path) -> Iterator[RunRecord | None]:
     """Keep other publishers out, clear up after any that was killed, and yield the record of the live list."""
-    with FileLock(out / ".lock"):
+    with lock(out / ".lock"):
         _relink(out)
         settle_pending(out)
         for folder in (out, out / "lists", out / "state" / "models"):
@@ -59,6 +58,7 @@ def make_latest(engine: Engine, folder: RunFolder, record: RunRecord, outcome: O
         write_report(record, folder.dir, copy)
     link(out / "latest", out / "lists" / name)
     settle_pending(out)
+    commit(out)
     return record
 
 
@@ -70,6 +70,7 @@ def amend_latest(out: Path, change: Change) -> None:
         is_changed = change(copy)
     if is_changed:
         link(out / "latest", new)
+        commit(out)
     else:
         remove(new)
 

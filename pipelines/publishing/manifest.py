@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from liftline.pipelines.core.files import sha256, write_text
+from liftline.pipelines.store.access import fetch
 from liftline.pipelines.store.damage import reading_stored
 
 MANIFEST_VERSION = 1
@@ -22,7 +23,7 @@ def changed_files(folder: Path) -> list[str]:
     return sorted(
         path
         for path in present.union(listed)
-        if not (folder / path).is_file() or sha256(folder / path) != listed.get(path)
+        if not (folder / path).is_file() or sha256(fetch(folder / path)) != listed.get(path)
     )
 
 

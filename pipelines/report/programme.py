@@ -6,6 +6,7 @@ from liftline.pipelines.core.files import write_text
 from liftline.pipelines.core.wording import listing, moment, total
 from liftline.pipelines.report.decision import headline
 from liftline.pipelines.report.pages import render
+from liftline.pipelines.store.access import fetch
 from liftline.pipelines.store.programme import HoldoutResult, ProgrammeRecord, member_folder, member_records
 from liftline.pipelines.store.record import RunRecord
 
@@ -39,7 +40,7 @@ def write_programme_report(folder: Path, record: ProgrammeRecord) -> None:
     """Each campaign's report is inside it, so that it is whole as one file and in Airflow's tab."""
     campaigns = member_records(folder, record)
     pages = {run.campaign: member_folder(folder, run.campaign) / "report.html" for run in campaigns.values()}
-    reports = {name: page.read_text(encoding="utf-8") for name, page in pages.items() if page.exists()}
+    reports = {name: fetch(page).read_text(encoding="utf-8") for name, page in pages.items() if page.exists()}
     page = render("programme", programme=record, findings=programme_findings(folder, record), reports=reports)
     write_text(folder / "report.html", page)
 

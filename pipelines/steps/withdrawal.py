@@ -11,6 +11,7 @@ from liftline.pipelines.publishing.amending import withdraw
 from liftline.pipelines.publishing.latest import amend_latest, locked_latest
 from liftline.pipelines.publishing.manifest import changed_files
 from liftline.pipelines.steps.result import StepResult
+from liftline.pipelines.store.access import fetch
 from liftline.pipelines.store.damage import DamagedFile
 from liftline.pipelines.store.history import former_folders
 from liftline.pipelines.store.ledger import assignments_of
@@ -42,7 +43,7 @@ def take_off_opt_outs(run: Run, engine: Engine) -> Withdrawn:
 def _take_off(con: Connection, engine: Engine, out: Path, bars: Bars) -> int:
     with locked_latest(out) as live:
         assert live
-        files = assignments_of(out, str(live.ledger_entry)), (out / "latest").resolve() / "scores.parquet"
+        files = assignments_of(out, str(live.ledger_entry)), fetch((out / "latest").resolve() / "scores.parquet")
         barred = barred_since(con, out, bars, *files, live.by_household)
         if barred.people:
             _refuse_if_damaged(out / "latest")

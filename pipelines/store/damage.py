@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.access import fetch
 
 
 class DamagedFile(InputError):
@@ -13,7 +14,8 @@ class DamagedFile(InputError):
 
 @contextmanager
 def reading_stored(path: Path, otherwise: str) -> Iterator[None]:
-    """`otherwise` is the way on for somebody who has no backup."""
+    """Fetches the file or folder. `otherwise` is the way on for somebody who has no backup."""
+    fetch(path)
     try:
         yield
     # Arrow's, JSON's and pydantic's complaints are all ValueErrors.

@@ -2,17 +2,17 @@
 
 import json
 import secrets
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock
-
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.core.files import remove, remove_partial, write_text
-from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.access import lock
 from liftline.pipelines.store.damage import reading_stored
+from liftline.pipelines.store.places import folder_named, home_of
 
 # What a run delivers, where it applies.
 LIST_FILES = (
@@ -95,25 +95,10 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
 
 
-def run_lock(folder: Path) -> FileLock:
-    """Held while a run's folder changes. The system releases it if the process is killed."""
-    return FileLock(folder.parents[1] / ".locks" / folder.name)
+def run_lock(folder: Path, wait: bool = True) -> AbstractContextManager[object]:
+    """Held while a run's folder changes. It is freed if the process is killed."""
+    return lock(folder.parents[1] / ".locks" / folder.name, wait)
 
 
-def home_of(file: Path) -> Path:
-    """The folder of a campaign or programme file."""
-    return file.absolute().parent.resolve()
-
-
-def campaign_folder(campaign_file: Path, campaign: Campaign) -> Path:
-    return home_of(campaign_file) / "out" / campaign.name
-
-
-def folder_at(file: Path, address: str) -> Path:
-    """Of the run that has that address. `file` is its campaign's or programme's."""
-    if not (folder := Path(address)).is_dir():
-        raise InputError(
-            f"This machine cannot find the run's folder {address}. Share that folder between workers, or set `out` to "
-            "an s3:// address, and start the run again."
-        )
-    return folder
+def campaign_folder(campaign_file: Path, campaign: Campaign, previous_run: str | None = None) -> Path:
+    return folder_named(home_of(campaign_file), campaign.out, campaign.name, previous_run)

@@ -8,14 +8,15 @@ import hashlib
 import json
 import secrets
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import BaseModel
 
 from liftline.pipelines.core.database import Connection, first_row, literal
 from liftline.pipelines.core.files import write_text
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.access import lock
 from liftline.pipelines.store.damage import reading_stored
 
 FORMAT_VERSION = 1
@@ -28,9 +29,13 @@ class Forgotten(BaseModel):
     hashes: list[str] = []
 
 
+def shared_lock(root: Path) -> AbstractContextManager[object]:
+    return lock(root / ".forgotten.lock")
+
+
 def remember_as_forgotten(out: Path, ids: Collection[str]) -> None:
     # One salt for both where possible, because each salt costs every run a pass over all ids.
-    with FileLock(out.parent / ".forgotten.lock"):
+    with shared_lock(out.parent):
         salt = secrets.token_hex(16)
         for path in (out.parent / SHARED, out / "state" / "forgotten.json"):
             stored = _read(path) if path.exists() else Forgotten(salt=salt)
@@ -42,9 +47,7 @@ def remember_as_forgotten(out: Path, ids: Collection[str]) -> None:
 
 def find_forgotten(con: Connection, out: Path, table: str) -> int:
     """Leaves those whom `table` holds in the table `forgotten`, and counts them."""
-    by_salt: dict[str, set[str]] = {}
-    for stored in map(_read, [*out.parent.glob(SHARED), *out.parent.glob("*/state/forgotten.json")]):
-        by_salt.setdefault(stored.salt, set()).update(stored.hashes)
+    by_salt = _hashes_by_salt(out.parent)
     con.execute("create or replace temp table forgotten (person_id text)")
     if by_salt:
         hashes = sorted(set().union(*by_salt.values()))
@@ -55,6 +58,24 @@ def find_forgotten(con: Connection, out: Path, table: str) -> int:
         )
         con.execute(f"insert into forgotten select distinct person_id from ({' union all '.join(found)})")
     return int(first_row(con, "select count(*) from forgotten")[0])
+
+
+def carry_forgotten(source: Path, target: Path) -> None:
+    """From one `out` to another. Hashes cannot be salted anew, so each salt has a file of its own."""
+    known = _hashes_by_salt(target)
+    for salt, hashes in _hashes_by_salt(source).items():
+        if not hashes <= known.get(salt, set()):
+            with shared_lock(target):
+                path = target / f".forgotten-{hashlib.sha256(salt.encode()).hexdigest()[:16]}.json"
+                stored = Forgotten(salt=salt, hashes=sorted(hashes.union(_read(path).hashes if path.exists() else ())))
+                write_text(path, stored.model_dump_json(indent=1))
+
+
+def _hashes_by_salt(root: Path) -> dict[str, set[str]]:
+    by_salt: dict[str, set[str]] = {}
+    for stored in map(_read, [*root.glob(".forgotten*.json"), *root.glob("*/state/forgotten.json")]):
+        by_salt.setdefault(stored.salt, set()).update(stored.hashes)
+    return by_salt
 
 
 def _read(path: Path) -> Forgotten:

@@ -7,13 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from liftline.pipelines.config.campaign import Campaign, load_campaign, read_yaml
+from liftline.pipelines.config.out import Out
 from liftline.pipelines.config.publish import Publish
 from liftline.pipelines.core.catalog import column_key
-from liftline.pipelines.core.files import remove, remove_partial
+from liftline.pipelines.core.files import PARTIAL, remove
 from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.access import fetch_all, folders_in, open_folder
 from liftline.pipelines.store.damage import DamagedFile
 from liftline.pipelines.store.folder import ASSIGNMENTS, DRAWN_FROM, EXCLUDED, PROPOSAL, campaign_folder, run_lock
+from liftline.pipelines.store.forgotten import carry_forgotten
+from liftline.pipelines.store.places import left_behind, root_of, stored_folders
 from liftline.pipelines.store.record import RunRecord, read_record
 
 BULKY = ("work", "warehouse", "training.parquet", *DRAWN_FROM, EXCLUDED, ASSIGNMENTS, PROPOSAL)
@@ -24,7 +28,7 @@ Settings = dict[str, Any]
 def list_runs(out: Path) -> list[RunRecord]:
     """Newest first."""
     records = []
-    for path in out.glob("runs/[!.]*/run.json"):
+    for path in fetch_all(out.glob("runs/[!.]*/run.json")):
         try:
             records.append(read_record(path.parent))
         except DamagedFile as error:
@@ -34,11 +38,13 @@ def list_runs(out: Path) -> list[RunRecord]:
 
 
 def campaign_folders(home: Path) -> list[Path]:
-    """Of the campaign files in `home`, and of any that ran there and were since renamed."""
-    folders = {runs.parent.resolve() for runs in home.glob("out/*/runs")}
+    """Of the campaign files in `home`, and of any others that share an `out` with them, or were since renamed."""
+    campaigns = {}
     for file in home.glob("*.y*ml"):
         with suppress(InputError):
-            folders.add(campaign_folder(file, load_campaign(file)))
+            campaigns[file] = load_campaign(file)
+    folders = {campaign_folder(file, campaign) for file, campaign in campaigns.items()}
+    folders |= {folder for folder in stored_folders(home.resolve()) if (folder / "runs").exists()}
     if not folders:
         raise InputError("There is no campaign in this folder. Name its file with --campaign.")
     return sorted(folders)
@@ -50,12 +56,20 @@ def former_folders(out: Path, home: Path, campaign: Campaign) -> list[Path]:
     They read the same log or the same opt-outs, and no campaign file names them now. One that read other rows of the
     same log was another campaign.
     """
-    siblings = [runs.parent for runs in out.parent.glob("*/runs") if runs.parent != out]
+    siblings = [each for each in folders_in(out.parent) if each != out]
     names_in_use = set(map(_name_in, home.glob("*.y*ml"))) if siblings else set()
     own = campaign.sources.model_dump()
     unnamed = (each for each in siblings if each.name not in names_in_use)
     former = [each for each in unnamed if any(_is_same_campaign(own, read) for read in _sources_read(each))]
     return sorted(former, key=lambda each: max((run.started_at.timestamp() for run in list_runs(each)), default=0))
+
+
+def take_over_from_default(out: Path, home: Path, campaign: Campaign) -> None:
+    """Where `out` is not out/: whoever was forgotten there stays so, and no former name may be left there."""
+    if (default := root_of(home, Out())).resolve() != out.parent.resolve():
+        if former := former_folders(default / out.name, home, campaign):
+            raise left_behind(former[-1].name, str(default), out, f"delete {former[-1]}")
+        carry_forgotten(default, out.parent)
 
 
 def _name_in(campaign_file: Path) -> str | None:
@@ -66,7 +80,7 @@ def _name_in(campaign_file: Path) -> str | None:
 
 def _sources_read(out: Path) -> list[Settings]:
     sources = []
-    for settings in out.glob("runs/[!.]*/campaign.json"):
+    for settings in fetch_all(open_folder(out).glob("runs/[!.]*/campaign.json")):
         with suppress(OSError, ValueError):
             sources.append(json.loads(settings.read_bytes())["sources"])
     return sources
@@ -116,8 +130,13 @@ def prune(out: Path, finished: RunRecord, settings: Publish) -> None:
             continue
         folder = out / "runs" / record.run_id
         # A run that is busy, or that belongs to another user, waits for the next pruning.
-        with suppress(OSError), run_lock(folder).acquire(blocking=False):
-            remove_partial(folder)
-            copies = [copy / name for copy in out.glob(f"lists/{record.run_id}.??????") for name in DRAWN_FROM]
-            for path in [*(folder / name for name in BULKY), *copies]:
-                remove(path)
+        with suppress(OSError):
+            if _bulky_files(folder):
+                with run_lock(folder, wait=False):
+                    for path in _bulky_files(folder):
+                        remove(path)
+
+
+def _bulky_files(folder: Path) -> list[Path]:
+    copies = [copy / name for copy in folder.parents[1].glob(f"lists/{folder.name}.??????") for name in DRAWN_FROM]
+    return list(filter(Path.exists, [*folder.glob(f"{PARTIAL}*"), *(folder / name for name in BULKY), *copies]))

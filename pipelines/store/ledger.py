@@ -18,6 +18,7 @@ from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import PARTIAL, remove, remove_partial, replacing, sha256, write_text
 from liftline.pipelines.core.frames import copy_with, load_frame
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.access import fetch, is_fetched
 from liftline.pipelines.store.always import keep_with_entry
 from liftline.pipelines.store.damage import check_parquet, reading_stored
 from liftline.pipelines.store.folder import ASSIGNMENTS, RunFolder
@@ -76,11 +77,12 @@ def read_ledger(out: Path) -> list[Entry]:
         if marker.exists() and int(marker.read_text()) > STATE_VERSION:
             raise InputError(f"{marker.parent} was written by a newer Liftline. Upgrade before using this folder.")
     entries = []
-    for folder in ledger_folder(out).glob("[!.]*/"):
+    for folder in fetch(ledger_folder(out), without=(f"*/{ASSIGNMENTS}",)).glob("[!.]*/"):
         if not (folder / PENDING).exists() or (live and live.ledger_entry == folder.name):
             with reading_stored(path := folder / "entry.json", _without(folder)):
                 entries.append(Entry.model_validate_json(path.read_bytes()))
-            assignments_of(out, folder.name)
+            if is_fetched(folder / ASSIGNMENTS):
+                assignments_of(out, folder.name)
     return sorted(entries, key=lambda entry: entry.number)
 
 

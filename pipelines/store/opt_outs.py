@@ -6,15 +6,14 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-
-from filelock import FileLock
 
 from liftline.pipelines.core.database import Connection, connect, literal, read_parquet, write_parquet
 from liftline.pipelines.core.files import remove_partial, replacing
 from liftline.pipelines.core.times import timestamp
+from liftline.pipelines.store.access import lock
 from liftline.pipelines.store.damage import check_parquet
 from liftline.pipelines.store.forgotten import find_forgotten
 from liftline.pipelines.store.record import OptOutReading
@@ -26,8 +25,8 @@ def opt_outs_file(out: Path) -> Path:
     return out / "state" / "opt_outs.parquet"
 
 
-def opt_outs_lock(out: Path) -> FileLock:
-    return FileLock(out / ".locks" / "opt_outs")
+def opt_outs_lock(out: Path) -> AbstractContextManager[object]:
+    return lock(out / ".locks" / "opt_outs")
 
 
 def remember_opt_outs(out: Path, former: list[Path], ids: Path | None, copy: Path) -> datetime:
@@ -74,6 +73,7 @@ def is_expected(wave: str | None) -> str:
 def _changing(out: Path, former: list[Path]) -> Iterator[Connection]:
     """The table `remembered` may gain further rows for an id. The one in `newest` is stored."""
     remove_partial(out / "state", opt_outs_file(out).name)
+    (out / ".locks").mkdir(parents=True, exist_ok=True)
     remove_partial(out / ".locks")
     with connect(spill_under=out / ".locks") as con:
         con.execute(f"""

@@ -5,15 +5,16 @@ which a cell that did not change is null. A blank is therefore stored as NaN, or
 """
 
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import BaseModel
 
 from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.files import remove_partial, replacing, write_text
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.access import fetch, is_fetched, lock
 from liftline.pipelines.store.damage import check_parquet, reading_stored
 from liftline.pipelines.store.folder import RunFolder
 
@@ -43,12 +44,12 @@ def people_folder(out: Path) -> Path:
     return out / "state" / "people"
 
 
-def people_lock(out: Path) -> FileLock:
-    return FileLock(out / ".locks" / "people")
+def people_lock(out: Path) -> AbstractContextManager[object]:
+    return lock(out / ".locks" / "people")
 
 
 def changes_of(out: Path, record: PeopleRecord) -> Path:
-    return _folder(out, record.number) / CHANGES
+    return fetch(_folder(out, record.number) / CHANGES)
 
 
 def pending_folder(folder: RunFolder) -> Path:
@@ -58,6 +59,7 @@ def pending_folder(folder: RunFolder) -> Path:
 
 def read_people_records(out: Path) -> list[PeopleRecord]:
     """Oldest first. Each builds on all before it, so a gap is damage."""
+    fetch(people_folder(out), without=(f"*/{CHANGES}",))
     return [_read(_folder(out, number)) for number in range(1, _last_number(out) + 1)]
 
 
@@ -81,6 +83,8 @@ def keep_pending_record(folder: RunFolder, private_columns: Collection[str]) -> 
 def _erase_columns(out: Path, record: PeopleRecord, keys: set[str]) -> None:
     import pyarrow.parquet as pq
 
+    if keys.isdisjoint(record.columns) and not is_fetched(_folder(out, record.number) / CHANGES):
+        return
     path = changes_of(out, record)
     # The description goes first, so that a crash never leaves it naming a column that the file lacks.
     if keys & set(record.columns):
@@ -116,7 +120,8 @@ def _read(folder: Path) -> PeopleRecord:
         if _Versioned.model_validate_json(text := path.read_bytes()).format_version > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer Liftline. Upgrade before using this folder.")
         record = PeopleRecord.model_validate_json(text)
-    check_parquet(folder / CHANGES, otherwise)
+    if is_fetched(folder / CHANGES):
+        check_parquet(folder / CHANGES, otherwise)
     return record
 
 

@@ -8,17 +8,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock
 from pydantic import BaseModel
 
 from liftline.models.core.estimate import Interval
-from liftline.pipelines.config.programme import Member, Programme, load_members, load_programme, programme_files_of
+from liftline.pipelines.config.out import Out
+from liftline.pipelines.config.programme import (
+    Member,
+    Programme,
+    load_members,
+    load_programme,
+    out_of_programme,
+    programme_files_of,
+)
 from liftline.pipelines.core.files import write_text
 from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.access import fetch_all, lock, open_folder
 from liftline.pipelines.store.damage import DamagedFile, reading_stored
-from liftline.pipelines.store.folder import home_of
 from liftline.pipelines.store.history import live_record
+from liftline.pipelines.store.places import folder_named, home_of
 from liftline.pipelines.store.record import Intent, RunRecord, read_record
 
 PROGRAMME_VERSION = 1
@@ -80,12 +88,16 @@ class ProgrammeFolder:
     def open(cls, file: Path) -> ProgrammeFolder:
         return cls(home_of(file) / file.name, load_programme(file))
 
+    @cached_property
+    def place(self) -> Out:
+        return out_of_programme(self.file, self.settings)
+
     @property
     def out(self) -> Path:
         return self.out_of(self.settings.name)
 
-    def out_of(self, campaign_name: str) -> Path:
-        return self.file.parent / "out" / campaign_name
+    def out_of(self, name: str, previous_run: str | None = None) -> Path:
+        return folder_named(self.file.parent, self.place, name, previous_run)
 
     @cached_property
     def members(self) -> list[Member]:
@@ -101,7 +113,7 @@ class ProgrammeFolder:
     def history(self) -> list[ProgrammeRecord]:
         """Newest first."""
         records = []
-        for path in self.out.glob(f"{RUNS}/[!.]*/programme.json"):
+        for path in fetch_all(self.out.glob(f"{RUNS}/[!.]*/programme.json")):
             try:
                 records.append(read_programme_record(path.parent))
             except DamagedFile as error:
@@ -125,7 +137,7 @@ def programme_of(out: Path, home: Path) -> ProgrammeFolder | None:
 
 def programme_lock(programme: ProgrammeFolder | None) -> AbstractContextManager[object]:
     """Held from reading the other campaigns' lists until one's own is out. Take it before the publishing lock."""
-    return FileLock(programme.out / ".lock") if programme else nullcontext()
+    return lock(programme.out / ".lock") if programme else nullcontext()
 
 
 def read_programme_record(folder: Path) -> ProgrammeRecord:
@@ -141,7 +153,7 @@ def write_programme_record(folder: Path, record: ProgrammeRecord) -> None:
 
 
 def member_folder(programme_run: Path, name: str) -> Path:
-    return programme_run.parents[2] / name / "runs" / programme_run.name
+    return open_folder(programme_run.parents[2] / name) / "runs" / programme_run.name
 
 
 def member_records(programme_run: Path, record: ProgrammeRecord) -> dict[str, RunRecord]:

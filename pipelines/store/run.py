@@ -2,13 +2,13 @@
 
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.config.publish import upgrade_stored
 from liftline.pipelines.core.files import keep_private, replacing, write_text
-from liftline.pipelines.store.access import address_of
+from liftline.pipelines.store.access import address_of, fetch
 from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.folder import RunFolder, run_lock
 from liftline.pipelines.store.record import RunRecord, read_record
@@ -22,6 +22,11 @@ class Run:
     campaign: Campaign
     record: RunRecord
     _step: tuple[str, float] | None = None
+    address: str = field(init=False)
+    """A path or URL, by which another process opens it again."""
+
+    def __post_init__(self) -> None:
+        self.address = address_of(self.dir)
 
     @classmethod
     def open(cls, folder: Path, home: Path | None = None) -> Run:
@@ -35,6 +40,11 @@ class Run:
             # Later steps read this copy, so editing the campaign file cannot change a run halfway.
             write_text(folder / "campaign.json", self.campaign.model_dump_json(indent=2))
             write_text(folder / "run.json", self.record.to_json())
+
+    def fetch(self, step: str) -> None:
+        """The files that the step may read."""
+        unread = ("warehouse/*", "data_docs/*", *(() if step == "build" else ("work/raw/events.parquet",)))
+        fetch(self.dir, without=unread)
 
     def start_clock(self, step: str) -> None:
         self._step = step, time.perf_counter()
@@ -56,11 +66,6 @@ class Run:
     @property
     def out(self) -> Path:
         return self.folder.out
-
-    @property
-    def address(self) -> str:
-        """A path or URL, by which another process opens it again."""
-        return address_of(self.dir)
 
     @property
     def work(self) -> Path:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from liftline.pipelines.core.cells import cells_in, from_text_cell
 from liftline.pipelines.core.database import Connection, literal, read_parquet
+from liftline.pipelines.store.access import fetch
 from liftline.pipelines.store.damage import check_parquet
 from liftline.pipelines.store.drawn import as_drawn
 from liftline.pipelines.store.folder import EXCLUDED
@@ -29,7 +30,7 @@ class StoredList:
     @classmethod
     def live(cls, con: Connection, out: Path) -> StoredList:
         # Resolved once, so that a list which is published meanwhile is not mixed with this one.
-        record = read_record(folder := (out / "latest").resolve())
+        record = read_record(folder := fetch((out / "latest").resolve()))
         return cls(con, out, folder, record, as_drawn(out, record))
 
     @property

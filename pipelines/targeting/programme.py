@@ -17,6 +17,7 @@ from liftline.pipelines.core.times import local_midnight, timestamp
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.exposures import load_sends
 from liftline.pipelines.ingest.ledger import MIN_SHARE_SENT
+from liftline.pipelines.store.access import fetch
 from liftline.pipelines.store.damage import DamagedFile
 from liftline.pipelines.store.folder import ASSIGNMENTS, RunFolder
 from liftline.pipelines.store.history import list_runs, live_record
@@ -104,7 +105,7 @@ def _contacts(
     since = occasion.start - timedelta(days=cap.days if cap else 0)
     live = None if member.name in occasion.replacing else _open_list(out, occasion)
     if member.name not in occasion.replacing and (waiting := _waiting_list(out, occasion)):
-        drawn = read_parquet(out / "runs" / waiting.run_id / ASSIGNMENTS)
+        drawn = read_parquet(fetch(out / "runs" / waiting.run_id / ASSIGNMENTS))
         yield f"select person_id, false as is_past from {drawn} where {_reserved(waiting, occasion, is_sent=False)}"
     try:
         lists = _recent_lists(out, since, occasion.end, occasion.wave if member.name in occasion.replacing else None)

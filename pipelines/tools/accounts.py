@@ -4,12 +4,14 @@ from pathlib import Path
 
 from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.report.accounts import Statement, statement
+from liftline.pipelines.store.access import using_store
 from liftline.pipelines.store.accounts import in_order
 from liftline.pipelines.store.books import announced, bookkeeping_runs, books_of, newest_versions
 from liftline.pipelines.store.folder import campaign_folder
 from liftline.pipelines.store.ledger import read_ledger
 
 
+@using_store()
 def campaign_accounts(campaign_file: Path | str) -> Statement:
     """Each wave's forecast and result, and the totals. A campaign that has never run has no waves."""
     campaign = load_campaign(Path(campaign_file))

@@ -23,6 +23,7 @@ from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource, id_field
 from liftline.pipelines.report.pages import write_comparison
 from liftline.pipelines.runner import STEPS, run_steps, start_run
+from liftline.pipelines.store.access import using_store
 from liftline.pipelines.store.dataset import read_catalog, read_dataset, read_features, read_names, rows_to_compare_on
 from liftline.pipelines.store.folder import run_lock
 from liftline.pipelines.store.run import Run
@@ -33,6 +34,7 @@ FOLDS = 10
 REFERENCE = "one_model"
 
 
+@using_store()
 def compare(campaign_file: Path | str, as_of: str | None = None, learners: Sequence[str] = ()) -> dict[str, Any]:
     """Publishes nothing. The result is also in the run's folder, as compare.json and compare.html."""
     for name in learners:
@@ -65,7 +67,7 @@ def _compare_learners(run: Run, names: list[str]) -> dict[str, Any]:
         raise ValidationFailed(f"The waves are too small for {FOLDS} folds to hold both arms each.") from None
     return {
         "campaign": run.campaign.name,
-        "dir": str(run.dir),
+        "dir": run.address,
         "rows": len(rows),
         "folds": FOLDS,
         "binary_outcome": run.record.binary_outcome,

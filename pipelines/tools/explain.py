@@ -15,6 +15,7 @@ from liftline.pipelines.core.database import connect, literal, read_parquet
 from liftline.pipelines.core.wording import listing, moment
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.opt_outs import opted_out
+from liftline.pipelines.store.access import using_store
 from liftline.pipelines.store.dataset import as_matrix
 from liftline.pipelines.store.folder import EXCLUDED, FEATURES, campaign_folder
 from liftline.pipelines.store.forgotten import find_forgotten
@@ -73,6 +74,7 @@ class Explanation:
     notes: list[str] = field(default_factory=list)
 
 
+@using_store()
 def explain(campaign_file: Path | str, person_id: str) -> Explanation:
     """An id that matches nobody as it is written is tried again as an opt-out's is."""
     campaign, asked = load_campaign(Path(campaign_file)), str(person_id).strip()

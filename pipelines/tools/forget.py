@@ -17,6 +17,7 @@ from liftline.pipelines.publishing.crm_changes import write_crm_removals
 from liftline.pipelines.publishing.latest import amend_latest, locked_latest
 from liftline.pipelines.publishing.table.syncing import sync_tables
 from liftline.pipelines.report import write_report
+from liftline.pipelines.store.access import fetch, tidy
 from liftline.pipelines.store.folder import LIST_FILES, RunFolder, new_run_id, run_lock
 from liftline.pipelines.store.forgotten import remember_as_forgotten
 from liftline.pipelines.store.ledger import ledger_folder
@@ -51,9 +52,10 @@ def forget(out: Path, ids: Iterable[str], home: Path | None = None) -> Erasure:
     _from_lists(erasure, out)
     for folder in sorted(out.glob("runs/[!.]*")):
         with run_lock(folder):
-            _from_run(erasure, folder)
+            _from_run(erasure, fetch(folder, without=("warehouse/*", "data_docs/*")))
     _from_lists(erasure, out)
     _from_state(erasure, out)
+    tidy(out, old_versions=True)
     if any(_removals_folder(erasure, out).glob("[!.]*")):
         erasure.removals = _removals_folder(erasure, out)
     return erasure
@@ -61,6 +63,7 @@ def forget(out: Path, ids: Iterable[str], home: Path | None = None) -> Erasure:
 
 def _from_lists(erasure: Erasure, out: Path) -> None:
     with locked_latest(out) as live:
+        fetch(out / "lists")
         if live:
             _hand_over_removals(erasure, out)
             if _is_in_list(erasure, out / "latest"):
@@ -137,6 +140,7 @@ def _from_record(erasure: Erasure, folder: Path) -> None:
 
 def _from_state(erasure: Erasure, out: Path) -> None:
     with locked_latest(out):
+        fetch(out / "state")
         for entry in ledger_folder(out).glob("*"):
             remove_partial(entry)
             _from_parquet(erasure, entry.glob("*.parquet"))

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from liftline.pipelines.config.programme import campaign_files
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.report.accounts import Statement, Totals, add_up
+from liftline.pipelines.store.access import using_store
 from liftline.pipelines.store.programme import HoldoutResult, ProgrammeFolder
 from liftline.pipelines.tools.accounts import campaign_accounts
 
@@ -39,6 +40,7 @@ class ProgrammeExplanation:
     notes: list[str]
 
 
+@using_store()
 def programme_accounts(programme_file: Path | str) -> ProgrammeStatement:
     """A campaign file that cannot be read stops it, since the totals would be short."""
     programme = ProgrammeFolder.open(Path(programme_file))
@@ -52,6 +54,7 @@ def programme_accounts(programme_file: Path | str) -> ProgrammeStatement:
     )
 
 
+@using_store()
 def explain_in_programme(programme_file: Path | str, person_id: str) -> ProgrammeExplanation:
     # Imported late: the accounts need no learner.
     from liftline.pipelines.tools.explain import explain

@@ -10,11 +10,13 @@ from liftline.pipelines.config.programme import campaign_files
 from liftline.pipelines.core.database import Connection, read_parquet
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.ingest.opt_outs import opted_out, read_ids
-from liftline.pipelines.store.folder import campaign_folder, home_of
+from liftline.pipelines.store.access import using_store
+from liftline.pipelines.store.folder import campaign_folder
 from liftline.pipelines.store.forgotten import find_forgotten
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.ledger import assignments_of, read_ledger
 from liftline.pipelines.store.opt_outs import is_in_force, opt_outs_file
+from liftline.pipelines.store.places import home_of, stored_folders
 from liftline.pipelines.store.programme import programme_of
 from liftline.pipelines.targeting.programme import PICKED, in_holdout
 
@@ -26,6 +28,7 @@ REASONS = FORGOTTEN, OPTED_OUT, IN_HOLDOUT, LISTED = (
 )
 
 
+@using_store()
 def drop_reserved(con: Connection, named: list[Path], send_at: datetime) -> dict[str, int]:
     """From the table `people`, for the `named` files and every campaign in their folders or this one.
 
@@ -33,7 +36,7 @@ def drop_reserved(con: Connection, named: list[Path], send_at: datetime) -> dict
     """
     homes = dict.fromkeys([Path().resolve(), *map(home_of, named)])
     folders: dict[Path, tuple[Path, Campaign | None]] = {
-        out.parent: (home, None) for home in homes for out in home.glob("out/*/state")
+        out: (home, None) for home in homes for out in stored_folders(home) if (out / "state").exists()
     }
     campaigns = {}
     for file in (file for home in homes for file in sorted(home.glob("[!.]*.y*ml"))):

@@ -23,8 +23,10 @@ from liftline.pipelines.publishing.table.syncing import check_table
 from liftline.pipelines.runner import finish, take_off_opt_outs, update_table
 from liftline.pipelines.steps.membership import ROUNDING, SPENT, Membership, added_by_hand, for_drawn_list
 from liftline.pipelines.steps.writing import Written, write_list
-from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, home_of, new_run_id
+from liftline.pipelines.store.access import address_of, using_store
+from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, new_run_id
 from liftline.pipelines.store.ledger import assignments_of
+from liftline.pipelines.store.places import home_of
 from liftline.pipelines.store.programme import programme_lock, programme_of
 from liftline.pipelines.store.record import SCHEMA_VERSION, RunRecord, read_record
 from liftline.pipelines.store.run import Run
@@ -32,6 +34,7 @@ from liftline.pipelines.targeting.eligibility import Bars, at_frequency_cap, wit
 from liftline.pipelines.targeting.opt_outs import read_opt_outs
 
 
+@using_store()
 def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | None = None) -> Run:
     """The rollback is a run of its own, so the history shows it and the earlier list stays as it was."""
     campaign = load_campaign(campaign_file)
@@ -84,7 +87,7 @@ def _as_new_run(earlier: RunRecord, folder: Path) -> RunRecord:
     return earlier.changed(
         schema_version=SCHEMA_VERSION,
         run_id=folder.name,
-        dir=str(folder),
+        dir=address_of(folder),
         started_at=datetime.now(UTC),
         restored_run=earlier.restored_run or earlier.run_id,
         status="running",

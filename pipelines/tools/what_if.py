@@ -18,6 +18,7 @@ from liftline.pipelines.config.section import from_options
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.publishing.forecast import expected_total, share_picked, within_pool
 from liftline.pipelines.report.outcome import outcome_noun
+from liftline.pipelines.store.access import fetch, using_store
 from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.drawn import as_drawn, read_drawn, read_screened
 from liftline.pipelines.store.evidence import read_evidence
@@ -73,6 +74,7 @@ class WhatIf(Scenario):
     notes: list[str] = field(default_factory=list)
 
 
+@using_store()
 def what_if(
     campaign_file: Path | str, budget: float | None = None, max_targets: int | None = None, value: float | None = None
 ) -> WhatIf:
@@ -116,7 +118,7 @@ def _last_scored(out: Path) -> tuple[Path, RunRecord]:
                 f"Run {record.run_id} no longer has its scores and evidence, as it was pruned or made by an earlier "
                 "release. Run the campaign again, with --no-publish to leave the latest list alone."
             )
-        return folder, record
+        return fetch(folder, without=("work/*", "warehouse/*", "data_docs/*", "training.parquet")), record
     raise InputError("No run of this campaign has scored anybody yet. Run it first.")
 
 
