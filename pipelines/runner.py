@@ -21,13 +21,14 @@ from liftline.pipelines.report import write_report
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.access import address_of, folders_in, tidy, using_store, with_addresses
 from liftline.pipelines.store.folder import PROPOSAL, campaign_folder, new_run_id, run_lock
-from liftline.pipelines.store.history import former_folders, is_backfill, live_record, prune, take_over_from_default
+from liftline.pipelines.store.history import former_folders, is_backfill, live_record, prune
 from liftline.pipelines.store.memory import release_memory
 from liftline.pipelines.store.people import keep_pending_record
 from liftline.pipelines.store.places import folder_at, home_of, note_out
 from liftline.pipelines.store.record import SCHEMA_VERSION, Intent, RunRecord, read_record
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.store.tables import has_tables
+from liftline.pipelines.store.taking_over import take_over
 
 STEPS = ("ingest", "build", "validate", "downsample", "train", "evaluate", "score", "publish")
 CHECK_STEPS = STEPS[: STEPS.index("validate") + 1]
@@ -55,7 +56,7 @@ def start_run(
     """
     campaign = load_campaign(campaign_file)
     out, home = campaign_folder(campaign_file, campaign, previous), home_of(campaign_file)
-    take_over_from_default(out, home, campaign)
+    take_over(out, home, campaign)
     folder = out / "runs" / (run_id or new_run_id())
     libraries = (*LIBRARIES, *engine_libraries(campaign))
     record = RunRecord(

@@ -137,6 +137,7 @@ class Campaign(Section):
         default=None, description="For Airflow: a cron expression such as '0 6 * * 1', or '@weekly'."
     )
     out: OutSetting = Field(default=Out(), description="Where runs, lists and state are kept: a folder, or on S3.")
+    former_names: Names | None = Field(default=None, description="Its earlier names, in an `out` that others share.")
     max_staleness_days: float = Field(default=3, ge=0, description="How long before as-of the event log may end.")
     memory_limit: ByteSize | None = Field(default=None, description="The most memory that a run may use, such as 4GiB.")
     engine: Literal["duckdb", "spark"] = Field(

@@ -108,9 +108,10 @@ def lock(path: Path, wait: bool = True) -> AbstractContextManager[object]:
 
 
 def commit(path: Path) -> None:
-    """Stores all changes to that `out` now, and not only when a lock is next let go."""
+    """Stores all changes to that `out` now, and not only when a lock is next let go. Raises if a lock was lost."""
     if copy := _copy_of(path):
         copy.commit()
+        copy.shared.read_as_holder()
 
 
 def tidy(out: Path, old_versions: bool = False) -> None:

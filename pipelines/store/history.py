@@ -1,6 +1,7 @@
 """A campaign's past runs, its former names, and pruning bulky files."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,14 +15,14 @@ from liftline.pipelines.core.files import PARTIAL, remove
 from liftline.pipelines.core.log import log
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.access import fetch_all, folders_in, open_folder
-from liftline.pipelines.store.damage import DamagedFile
+from liftline.pipelines.store.damage import DamagedFile, reading_stored
 from liftline.pipelines.store.folder import ASSIGNMENTS, DRAWN_FROM, EXCLUDED, PROPOSAL, campaign_folder, run_lock
-from liftline.pipelines.store.forgotten import carry_forgotten
-from liftline.pipelines.store.places import left_behind, root_of, stored_folders
+from liftline.pipelines.store.places import last_out, root_of, stored_folders
 from liftline.pipelines.store.record import RunRecord, read_record
 
 BULKY = ("work", "warehouse", "training.parquet", *DRAWN_FROM, EXCLUDED, ASSIGNMENTS, PROPOSAL)
 UNFINISHED = ("running", "failed")
+FORMER_NAMES = "state/former_names.txt"
 Settings = dict[str, Any]
 
 
@@ -51,25 +52,36 @@ def campaign_folders(home: Path) -> list[Path]:
 
 
 def former_folders(out: Path, home: Path, campaign: Campaign) -> list[Path]:
-    """The campaign's folders under earlier names, the last used last.
+    """The campaign's folders under earlier names, the last used last. No campaign file names them now.
 
-    They read the same log or the same opt-outs, and no campaign file names them now. One that read other rows of the
-    same log was another campaign.
+    Any `out` but the default may also hold the campaigns of other folders and machines. There it takes more than a
+    likeness: the name must have run from this folder, or be in `former_names`.
     """
-    siblings = [each for each in folders_in(out.parent) if each != out]
-    names_in_use = set(map(_name_in, home.glob("*.y*ml"))) if siblings else set()
-    own = campaign.sources.model_dump()
-    unnamed = (each for each in siblings if each.name not in names_in_use)
-    former = [each for each in unnamed if any(_is_same_campaign(own, read) for read in _sources_read(each))]
+    unnamed = unnamed_siblings(out, home.glob("*.y*ml"))
+    stated = [each for each in unnamed if each.name in (campaign.former_names or ())]
+    if out.parent.resolve() != root_of(home, Out()).resolve():
+        known = read_former_names(out)
+        unnamed = [each for each in unnamed if each.name in known or last_out(home, each.name)]
+    former = {*map(open_folder, stated), *(each for each in unnamed if looks_alike(each, campaign))}
     return sorted(former, key=lambda each: max((run.started_at.timestamp() for run in list_runs(each)), default=0))
 
 
-def take_over_from_default(out: Path, home: Path, campaign: Campaign) -> None:
-    """Where `out` is not out/: whoever was forgotten there stays so, and no former name may be left there."""
-    if (default := root_of(home, Out())).resolve() != out.parent.resolve():
-        if former := former_folders(default / out.name, home, campaign):
-            raise left_behind(former[-1].name, str(default), out, f"delete {former[-1]}")
-        carry_forgotten(default, out.parent)
+def unnamed_siblings(out: Path, files: Iterable[Path]) -> list[Path]:
+    siblings = [each for each in folders_in(out.parent) if each != out]
+    names_in_use = set(map(_name_in, files)) if siblings else set()
+    return [each for each in siblings if each.name not in names_in_use]
+
+
+def looks_alike(folder: Path, campaign: Campaign) -> bool:
+    """Whether it read the same log or the same opt-outs. One that read other rows of the log was another campaign."""
+    own = campaign.sources.model_dump()
+    return any(_is_same_campaign(own, read) for read in _sources_read(folder))
+
+
+def read_former_names(out: Path) -> list[str]:
+    """As earlier runs found them, perhaps on other machines."""
+    with reading_stored(path := out / FORMER_NAMES, "delete it"):
+        return path.read_text(encoding="utf-8").split() if path.exists() else []
 
 
 def _name_in(campaign_file: Path) -> str | None:

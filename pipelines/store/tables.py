@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from liftline.pipelines.config.publish import PublishTable
 from liftline.pipelines.core.files import remove_partial, write_text
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.store.access import commit
 from liftline.pipelines.store.damage import DamagedFile, reading_stored
 from liftline.pipelines.store.history import live_record
 
@@ -66,3 +67,4 @@ def _save(out: Path, tables: list[WrittenTable]) -> None:
     stored = {"format_version": TABLES_VERSION, "tables": [table.model_dump(mode="json") for table in tables]}
     remove_partial(out / "state", FILE)
     write_text(out / "state" / FILE, json.dumps(stored, indent=2) + "\n")
+    commit(out)

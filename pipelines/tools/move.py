@@ -17,6 +17,7 @@ from liftline.pipelines.store.forgotten import carry_forgotten, shared_lock
 from liftline.pipelines.store.history import former_folders
 from liftline.pipelines.store.places import has_history, home_of, last_out, note_out, root_of
 from liftline.pipelines.store.programme import ProgrammeFolder
+from liftline.pipelines.store.taking_over import remember_former_names
 
 MOVED = ".moved"
 LOCKS = (".lock", ".locks")
@@ -40,6 +41,7 @@ def move(file: Path, source: str | None = None, connection: str | None = None) -
         for folder in filter(has_history, map(open_folder, folders)):
             carry_forgotten(old, new)
             _move_folder(folder, open_folder(new / folder.name))
+        remember_former_names(open_folder(new / name), former)
         remove_partial(old, MOVED)
         for folder in filter(has_history, (open_folder(new / each.name) for each in (*former, old / name))):
             moved.append(f"The history of '{folder.name}' is now in {address_of(folder)}.")

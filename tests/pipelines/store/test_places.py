@@ -10,7 +10,7 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.programme.runner import start_programme
 from liftline.pipelines.runner import opened_run, start_run
 from liftline.pipelines.store.forgotten import find_forgotten, remember_as_forgotten
-from liftline.pipelines.store.history import campaign_folders, live_record
+from liftline.pipelines.store.history import campaign_folders, former_folders, live_record
 from liftline.pipelines.store.ledger import read_ledger
 from liftline.pipelines.tools.move import move
 from tests.campaigns import ROOT, killed_at, table_campaign
@@ -57,12 +57,40 @@ def test_a_new_name_and_a_new_out_at_once_lose_nothing(tmp_path):
     with pytest.raises(InputError, match="The history of 'test'"):
         start_run(file)
     move(file)
-    assert forgotten_in(start_run(file).out) == {"ann"} and (tmp_path / "b" / "test" / "runs").exists()
+    assert forgotten_in((run := start_run(file)).out) == {"ann"} and former_names(run) == ["test"]
 
 
 def test_a_new_campaign_elsewhere_leaves_out_those_forgotten_beside_it(tmp_path):
     remember_as_forgotten(tmp_path / "out" / "neighbour", ["cy"])
     assert forgotten_in(start_run(table_campaign(tmp_path, out="b")).out) == {"cy"}
+
+
+def former_names(run):
+    return [folder.name for folder in former_folders(run.out, run.home, run.campaign)]
+
+
+def test_a_rename_in_a_shared_out_is_known_on_later_machines(tmp_path):
+    shared = str(tmp_path / "shared")
+    start_run(table_campaign(tmp_path / "one" / "campaigns", out=shared))
+    for machine in ("one", "two"):
+        file = table_campaign(tmp_path / machine / "campaigns", out=shared, name="renamed")
+        assert former_names(start_run(file)) == ["test"]
+
+
+def test_a_neighbour_in_a_shared_out_is_not_taken_for_a_former_name(tmp_path):
+    shared = str(tmp_path / "shared")
+    first = start_run(table_campaign(tmp_path / "campaigns" / "one", out=shared))
+    second = start_run(table_campaign(tmp_path / "campaigns" / "two", out=shared, name="other"))
+    assert former_names(first) == former_names(second) == []
+
+
+@pytest.mark.parametrize("answer", [["test"], []])
+def test_a_first_run_asks_if_it_cannot_tell_a_former_name_from_a_neighbour(tmp_path, answer):
+    shared, elsewhere = str(tmp_path / "shared"), tmp_path / "two" / "campaigns"
+    start_run(table_campaign(tmp_path / "one" / "campaigns", out=shared))
+    with pytest.raises(InputError, match=r"former_names: \[test\]"):
+        start_run(table_campaign(elsewhere, out=shared, name="new"))
+    assert former_names(start_run(table_campaign(elsewhere, out=shared, name="new", former_names=answer))) == answer
 
 
 def test_two_histories_are_not_merged(tmp_path):
