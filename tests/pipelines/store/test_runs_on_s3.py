@@ -124,6 +124,13 @@ def test_a_campaign_moves_to_s3_and_goes_on_there_as_it_would_have_in_its_folder
     liftline("forget", file, person)
     assert not mentions(as_a_cell) and not mentions(rb"(?s)^.{8}DUCK"), "a database keeps what it has deleted"
     assert server.latest(stored).count(b"\n") == (first.out / "latest" / "targets.csv").read_bytes().count(b"\n") - 1
+
+    last_list = server.latest(stored)
+    edit(file, out="out")
+    liftline("runs", file, status=2)
+    liftline("move", file)
+    assert (file.parent / "out/demo/latest/targets.csv").read_bytes() == last_list
+    assert not [key for key, _ in server.contents(address) if key.endswith((".csv", ".parquet", ".html"))]
     assert not list(tmp_path.glob("tmp/liftline-out-*"))
 
 
