@@ -19,20 +19,19 @@ from liftline.pipelines.engines.opening import engine_libraries, open_engine
 from liftline.pipelines.errors import InputError, LiftlineError
 from liftline.pipelines.report import write_report
 from liftline.pipelines.steps.result import StepResult
+from liftline.pipelines.steps.table import try_to_update_table, update_table
 from liftline.pipelines.store.access import address_of, folders_in, tidy, using_store, with_addresses
 from liftline.pipelines.store.folder import PROPOSAL, campaign_folder, new_run_id, run_lock
-from liftline.pipelines.store.history import former_folders, is_backfill, live_record, prune
+from liftline.pipelines.store.history import is_backfill, live_record, prune
 from liftline.pipelines.store.memory import release_memory
 from liftline.pipelines.store.people import keep_pending_record
 from liftline.pipelines.store.places import folder_at, home_of, note_out
 from liftline.pipelines.store.record import SCHEMA_VERSION, Intent, RunRecord, read_record
 from liftline.pipelines.store.run import Run
-from liftline.pipelines.store.tables import has_tables
 from liftline.pipelines.store.taking_over import take_over
 
 STEPS = ("ingest", "build", "validate", "downsample", "train", "evaluate", "score", "publish")
 CHECK_STEPS = STEPS[: STEPS.index("validate") + 1]
-TABLE_IS_BEHIND = "The table does not hold the latest list yet. Any run or retry will write it."
 LIBRARIES = ("liftline", "dbt-core", "great-expectations", "numpy", "pandas", "scikit-learn")
 
 
@@ -139,45 +138,7 @@ def take_off_opt_outs(run: Run) -> None:
     """From the live list, before the first step, so that it happens however the run ends."""
     with run_lock(run.dir):
         _withdraw(run)
-    _try_to_update_table(run)
-
-
-def update_table(run: Run, verify: bool = False) -> None:
-    """Raises unless the latest list's table holds that list. Call without the run's lock.
-
-    The run keeps its status, since `latest` has already moved.
-    """
-    try:
-        problems = _import_step("table").update_tables(run, verify) if _may_have_a_table(run) else []
-    except (LiftlineError, OSError) as error:
-        error.args = (f"{TABLE_IS_BEHIND} {error}",)
-        _record_table(run, with_addresses(str(error)), [])
-        raise
-    _record_table(run, None, problems)
-
-
-def _try_to_update_table(run: Run) -> None:
-    try:
-        update_table(run)
-    except (LiftlineError, OSError) as error:
-        log.warning("%s", error)
-
-
-def _may_have_a_table(run: Run) -> bool:
-    """Spares other campaigns the imports."""
-    folders = (run.out, *former_folders(run.out, run.home, run.campaign))
-    return any(map(has_tables, folders))
-
-
-def _record_table(run: Run, error: str | None, notes: list[str]) -> None:
-    for note in notes:
-        log.warning("%s", note)
-    if error == run.record.table_error and not notes:
-        return
-    with run_lock(run.dir):
-        _save(run, StepResult(notes=notes).added_to(read_record(run.dir)).changed(table_error=error))
-        if run.record.status != "running":
-            write_report(run.record, run.dir, run.dir)
+    try_to_update_table(run)
 
 
 def approve(run: Run, who: str) -> None:
@@ -187,7 +148,7 @@ def approve(run: Run, who: str) -> None:
             _approve(run, who)
         except LiftlineError, OSError:
             # Opt-outs may have left the latest list all the same.
-            _try_to_update_table(run)
+            try_to_update_table(run)
             raise
     update_table(run, verify=run.record.status == "published")
 

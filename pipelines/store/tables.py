@@ -68,3 +68,4 @@ def _save(out: Path, tables: list[WrittenTable]) -> None:
     remove_partial(out / "state", FILE)
     write_text(out / "state" / FILE, json.dumps(stored, indent=2) + "\n")
     commit(out)
+    commit(out)

@@ -20,8 +20,9 @@ from liftline.pipelines.publishing.amending import copy_list
 from liftline.pipelines.publishing.latest import locked_latest, make_latest
 from liftline.pipelines.publishing.staging import stage
 from liftline.pipelines.publishing.table.syncing import check_table
-from liftline.pipelines.runner import finish, take_off_opt_outs, update_table
+from liftline.pipelines.runner import finish, take_off_opt_outs
 from liftline.pipelines.steps.membership import ROUNDING, SPENT, Membership, added_by_hand, for_drawn_list
+from liftline.pipelines.steps.table import update_table
 from liftline.pipelines.steps.writing import Written, write_list
 from liftline.pipelines.store.access import address_of, using_store
 from liftline.pipelines.store.folder import DRAWN_FROM, EXCLUDED, campaign_folder, new_run_id

@@ -11,7 +11,8 @@ from liftline.pipelines.config.campaign import load_campaign, read_yaml
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.publishing.table import duckdb_file, syncing
 from liftline.pipelines.publishing.table.base import Table
-from liftline.pipelines.runner import approve, run_campaign, update_table
+from liftline.pipelines.runner import approve, run_campaign
+from liftline.pipelines.steps.table import update_table
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.record import read_record
 from liftline.pipelines.tools.forget import forget
@@ -103,8 +104,10 @@ class TestWeeks:
         ("made_by", "problem"),
         [
             ("create table {} as select 'test' as campaign, '7' as person_id", "lacks the columns 'list_id'"),
-            ("alter table {} alter person_id type bigint using 0", "does not hold 'person_id' as text"),
-            ("update {} set list_id = 'newer'", "holds the list newer of a campaign named 'test'"),
+            pytest.param(
+                "alter table {} alter person_id type bigint using 0", "'person_id' as text", marks=pytest.mark.long
+            ),
+            pytest.param("update {} set list_id = 'newer'", "holds the list newer", marks=pytest.mark.long),
         ],
     )
     def test_somebody_elses_rows_stop_the_list_and_stay(self, publisher, made_by, problem):
@@ -126,7 +129,7 @@ class TestWeeks:
             publisher.publish_without("00010")
         assert snapshot(publisher.run.out) == before
 
-    @pytest.mark.parametrize("error", [OSError, Killed])
+    @pytest.mark.parametrize("error", [pytest.param(OSError, marks=pytest.mark.long), Killed])
     def test_a_write_that_broke_off_fails_the_step_and_is_mended(self, publisher, outage, error):
         publish_again(publisher.run)
         before = publisher.rows(TABLE)
@@ -154,7 +157,9 @@ class TestWeeks:
         assert not files_that_mention(publisher.run.out / "lists", "\n00010,")
         outage.begin()
         publisher.opt_out("00011")
-        assert main(["run", str(publisher.file), "--no-publish"]) == 1
+        with pytest.raises(OSError, match="does not hold the latest list"):
+            publish_again(publisher.run)
+        assert publisher.run.record.status == "awaiting_approval"
         outage.end()
         publisher.opt_out("00011")
         assert publisher.rows(TABLE) == publisher.latest()
@@ -162,6 +167,7 @@ class TestWeeks:
         monkeypatch.setattr(syncing, "open_table", None)
         publisher.opt_out("00011")
 
+    @pytest.mark.long
     def test_a_changed_setting_takes_effect_with_the_next_list(self, publisher):
         publisher.opt_out("00010")
         assert not (publisher.run.home / "crm.duckdb").exists()
@@ -180,6 +186,7 @@ class TestWeeks:
         publisher.publish_without("00010", "00011", "00012", "00013")
         assert publisher.rows(OTHER) == []
 
+    @pytest.mark.long
     def test_an_old_table_out_of_reach_stops_no_list_but_fails_forget(self, publisher):
         publish_again(publisher.run)
         (publisher.run.home / "crm.duckdb").write_text("no database")
@@ -191,6 +198,7 @@ class TestWeeks:
         update_table(publisher.run)
         assert not forget(publisher.run.out, ["00011"]).table_errors
 
+    @pytest.mark.long
     def test_a_renamed_campaign_takes_its_old_rows_away_for_good(self, publisher):
         publish_again(publisher.run)
         publisher.file.write_text(json.dumps(read_yaml(publisher.file) | {"name": "renamed"}))

@@ -2,18 +2,20 @@
 
 import re
 import threading
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
 from adbc_driver_postgresql import dbapi
 
+from liftline.pipelines.config.publish import PublishTable
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.publishing.table.base import MergedTable
+from liftline.pipelines.publishing.table.opening import open_table
 from liftline.pipelines.publishing.table.rows import ListRows, write_rows
-from liftline.pipelines.runner import update_table
+from liftline.pipelines.steps.table import update_table
 from liftline.pipelines.tools.forget import forget
-from tests.campaigns import Killed, copy_of, publish_again, snapshot
+from tests.campaigns import END, Killed, copy_of, publish_again, snapshot
 from tests.pipelines.publishing.tables import ODD_IDS, Publisher, published_without_a_table
 from tests.pipelines.readers.test_servers import postgres  # noqa: F401
 from tests.warehouses import bigquery, bigquery_server, databricks, snowflake, snowflake_server  # noqa: F401
@@ -129,13 +131,13 @@ def test_a_late_writer_leaves_a_newer_list_alone(publisher, settings, tmp_path):
 
 @pytest.mark.parametrize("settings", ["bigquery", "databricks"], indirect=True)
 def test_staged_rows_that_a_kill_left_are_removed(publisher, settings, monkeypatch):
-    def killed(table, file):
+    def killed(table, seen, rows, file):
         table.load(file, table.staging_prefix + "left")
         raise Killed
 
     publisher.configure(table=settings)
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(MergedTable, "replace", lambda table, seen, rows, file: killed(table, file), raising=False)
+        patch.setattr(MergedTable, "replace", killed)
         publish_again(publisher.run)
     assert staging_left(publisher, settings)
     update_table(publisher.run)
@@ -185,4 +187,23 @@ def test_postgresql_needs_only_the_rights_to_rows_and_their_lack_stops_the_list(
     crm.execute("grant insert on analytics.made_for_us to writer")
     publisher.publish_without("00010")
     assert publisher.rows(settings) == publisher.latest()
-    assert not any(b"hunter2" in path.read_bytes() for path in Path(publisher.run.out).rglob("*.json"))
+    assert not any(b"hunter2" in path.read_bytes() for path in publisher.run.out.rglob("*.json"))
+
+
+@pytest.mark.parametrize("settings", ["duckdb", "crm"], indirect=True)
+def test_campaigns_create_and_write_one_table_at_once(settings, tmp_path):
+    (tmp_path / "targets.csv").write_text("person_id,arm,uplift,rank,wave,reason,household\n007,mail,,1,w,model,012\n")
+    rows = ListRows(tmp_path / "targets.csv", "first", "w", END.tz_localize("UTC"), END.tz_localize("UTC"))
+    write_rows(rows, file := tmp_path / "rows.parquet")
+    names = [f"campaign{number}" for number in range(4)]
+
+    def publish(campaign):
+        with open_table(PublishTable(**settings), tmp_path, campaign) as table:
+            table.create()
+            table.replace({}, rows, file)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(publish, names))
+    with open_table(PublishTable(**settings), tmp_path, "reader") as table:
+        found = table.query(f"select campaign, person_id, uplift, household from {table.quoted} order by 1")
+    assert found == [(name, "007", None, "012") for name in names]
