@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import get_args
 
 from liftline.pipelines.cli import commands as do
+from liftline.pipelines.cli.streams import until_closed
 from liftline.pipelines.config.programme import is_programme
 from liftline.pipelines.config.reading import Encoding
 from liftline.pipelines.core.log import log
@@ -67,6 +68,7 @@ def console() -> int:
     """`main`, in a process of its own."""
     # Importing makes many objects that all stay, so looking for garbage among them is wasted time.
     gc.set_threshold(200_000, 20, 100)
+    sys.stdout, sys.stderr = (stream and until_closed(stream) for stream in (sys.stdout, sys.stderr))
     status = main()
     gc.freeze()
     return status

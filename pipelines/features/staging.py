@@ -61,7 +61,9 @@ def count_exposures(con: Connection, parts: dict[str, bool]) -> Counts:
     if parts["first_exposures"] and con.execute("from stg_first_exposures limit 1").fetchall():
         counts["repeated_exposures"] = repeats
     if parts["late_sends"]:
-        (counts["late_sends"],) = first_row(con, "select count(*) from stg_late_sends where is_new")
+        late = "stg_late_sends join stg_own_rows using (source_row) where is_new"
+        people = f"select distinct main_wave, person_key from {late}"
+        (counts["late_sends"],) = first_row(con, f"select count(*) from ({people}) as people")
     if parts["wave_starts"]:
         (counts["waves_with_one_start"],) = first_row(con, "select count(distinct wave_number) from int_wave_starts")
     if parts["holdout_twins"]:

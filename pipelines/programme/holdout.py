@@ -77,14 +77,16 @@ def measure_holdout(
         if record.intent == "publish":
             write_text(file, stored.model_dump_json())
         earlier, *during = (stored.periods[period.start] for period in (before, *closed))
-        added = added_outcomes(np.sum([sums.contrast for sums in during], axis=0), np.array(earlier.contrast))
+        total = np.sum([sums.contrast for sums in during], axis=0)
+        is_enough = sum(sums.held_out_outcomes for sums in during) >= LEAST_HELD_OUT_OUTCOMES
         results.append(
             HoldoutResult(
                 outcome=outcome_noun(run.record),
                 campaigns=[run.campaign.name for run, _ in alike],
                 since=closed[0].start,
                 until=min(closed[-1].end, run.record.cutoff or closed[-1].end),
-                added=added if sum(sums.held_out_outcomes for sums in during) >= LEAST_HELD_OUT_OUTCOMES else None,
+                added=added_outcomes(total, np.array(earlier.contrast)) if is_enough else None,
+                plain_added=added_outcomes(total, np.zeros(len(total))) if is_enough else None,
             )
         )
     return results

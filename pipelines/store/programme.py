@@ -52,6 +52,8 @@ class HoldoutResult(BaseModel):
     until: datetime
     added: Interval | None
     """None while the holdout has too few outcomes."""
+    plain_added: Interval | None = None
+    """The same, with no adjustment for the weeks before the programme."""
 
 
 class ProgrammeRecord(BaseModel, frozen=True):

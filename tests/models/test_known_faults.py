@@ -8,7 +8,9 @@ import pytest
 
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.errors import InputError, ValidationFailed
+from liftline.pipelines.report.findings import findings
 from liftline.pipelines.runner import run_campaign
+from liftline.pipelines.store.record import read_record
 from liftline.pipelines.tools.score_file import evaluate_file
 from tests.campaigns import NO_DRAWS, make_table, run_to, table_campaign, targets
 
@@ -57,7 +59,15 @@ def test_a_harmful_campaign_that_is_well_ranked_contacts_nobody(tmp_path):
     table = make_table(effect=lambda table: np.where(table["age"] < 45, -0.03, -0.27))
     run = run_campaign(table_campaign(tmp_path, table))
     assert (run.record.status, run.record.ranking_proven, run.record.targets) == ("held", False, 0)
-    assert "On average the campaign does harm" in (run.dir / "report.html").read_text()
+    page = (run.dir / "report.html").read_text()
+    assert run.record.qini.low > 0 and "On average the campaign does harm" in page
+    assert "ranking is proven" not in " ".join([page, *findings(run.record)])
+
+    # As when an approval is declined, or an earlier release stored the run.
+    passed = run.record.changed(status="awaiting_approval", rule="targeted", ranking_proven=True)
+    assert passed.ranking_proven and not passed.changed(status="held").ranking_proven
+    (run.dir / "run.json").write_text(passed.model_copy(update={"status": "held"}).to_json())
+    assert not read_record(run.dir).ranking_proven
 
 
 def test_a_94_to_6_split_has_the_right_sign_and_scale(tmp_path):

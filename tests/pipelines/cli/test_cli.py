@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -73,3 +74,13 @@ def test_a_config_error_loads_no_heavy_library():
 def test_evaluate_refuses_the_chance_of_treatment_on_control_rows(evaluate):
     table = pd.DataFrame({"arm": [1] * 900 + [0] * 100, "bought": [0, 1] * 500, "p": 0.9, "score": 0})
     assert "the chance of control" in evaluate(table, "--probability", "p")
+
+
+def test_a_reader_that_has_left_is_no_error(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    program = "import sys; from liftline.pipelines.cli.main import console; sys.exit(console())"
+    command = [sys.executable, "-c", program, "accounts", str(table_campaign(tmp_path))]
+    ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (0, b"")

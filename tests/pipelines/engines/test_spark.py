@@ -69,10 +69,11 @@ def assert_same_results(one, other):
     assert len(lists[0]) == len(lists[1]) > 500
     assert len(lists[0].merge(lists[1])) >= 0.998 * len(lists[0])
     records = [json.loads((folder / "run.json").read_text()) for folder in (one, other)]
-    for key in ("status", "waves", "effects", "qini", "sent_lists", "notes", "doubts", "columns"):
+    for key in ("status", "waves", "plain_effects", "qini", "sent_lists", "notes", "doubts", "columns"):
         assert records[0][key] == records[1][key]
-    accounts = [pd.json_normalize(record["accounts"]) for record in records]
-    pd.testing.assert_frame_equal(*accounts)
+    # These are added up from the partitions, which rounds differently.
+    for key in ("effects", "accounts"):
+        pd.testing.assert_frame_equal(*(pd.json_normalize(record[key]) for record in records))
     files = [{path.name for path in folder.iterdir()} for folder in (one, other)]
     assert files[0] == files[1]
 

@@ -76,7 +76,7 @@ def test_the_target_is_the_weighted_sum_and_each_part_is_reported(run, pairs):
     means = pd.Series(spent).groupby([rows["wave"], rows["arm"]]).mean().unstack()
     parts = {name: part.effects["coupon"].estimate for name, part in run.record.outcomes.items()}
     assert parts["purchase"] == pytest.approx((means["coupon"] - means["holdout"]).mean())
-    assert run.record.effects["coupon"].estimate == pytest.approx(2 * parts["view"] + 0.5 * parts["purchase"])
+    assert run.record.plain_effects["coupon"].estimate == pytest.approx(2 * parts["view"] + 0.5 * parts["purchase"])
 
 
 def test_preferences_are_shares_of_earlier_events(run, pairs):

@@ -27,7 +27,7 @@ def campaign(folder, sends, orders, source=None, sources=None, **sections):
     return write_campaign(folder, sources={"exposures": exposures, "events": events} | (sources or {}), **settings)
 
 
-@pytest.mark.parametrize("form", ["days", "named", "holdout"])
+@pytest.mark.parametrize("form", ["days", "named", "holdout", "doubled"])
 def test_late_sends_stay_in_their_wave_and_share_its_window(tmp_path, form):
     """The mail does nothing. The keen order at once, and everybody in a sale just after the window."""
     is_late = IS_KEEN & (PEOPLE["arm"] == "mail")
@@ -38,6 +38,8 @@ def test_late_sends_stay_in_their_wave_and_share_its_window(tmp_path, form):
         [PEOPLE[IS_KEEN].assign(at=START + pd.Timedelta(minutes=5)), PEOPLE.assign(at=START + 7.5 * DAY)]
     )
     sources = {}
+    if form == "doubled":
+        sends = pd.concat([sends, sends])
     if form == "holdout":
         sends.query("arm == 'held'").to_csv(tmp_path / "held.csv", index=False)
         sends, sources = sends.query("arm == 'mail'"), {"holdout": {"path": "held.csv", "id": "id"}}

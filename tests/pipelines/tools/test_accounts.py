@@ -18,13 +18,14 @@ from liftline.pipelines.config.outcome import Outcome
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.report.accounts import add_up, statement
 from liftline.pipelines.store.accounts import Account
+from liftline.pipelines.store.adjustment import adjustment_column
 from liftline.pipelines.store.books import terms_of
 from liftline.pipelines.store.ledger import Entry, outcome_settings
 from liftline.pipelines.store.record import RunRecord, SentList, Wave
 from liftline.pipelines.tools.accounts import campaign_accounts
 from liftline.pipelines.tools.rollback import rollback
 from liftline.pipelines.validation.accounts import measure_waves
-from liftline.pipelines.validation.bookkeeping import Export, update_books
+from liftline.pipelines.validation.bookkeeping import WINDOW_CHANGED, Export, update_books
 from tests.campaigns import ROOT, table_campaign
 
 DAY_0 = datetime(2026, 3, 2, tzinfo=UTC)
@@ -132,6 +133,38 @@ def test_a_closed_wave_stands_when_a_run_cannot_speak_for_it(campaign, rows, set
     before = campaign.books
     books = campaign.run(21, rows, **settings)
     assert {wave: books[wave] for wave in before} == before
+
+
+def adjusted_rows(wave, by, bought=150):
+    rows = wave_rows(wave, bought)
+    return rows.assign(**{adjustment_column("none"): by * (rows["arm"] == "mail")})
+
+
+def test_a_new_regression_moves_no_closed_wave_but_late_events_do(campaign):
+    campaign.publish(14)
+    for number, by, bought, expected in [(21, 0.02, 150, 40), (28, 0.04, 150, 40), (35, 0.04, 170, 50)]:
+        books = campaign.run(number, adjusted_rows("list-7", by), adjusted_rows("list-14", by, bought))
+        assert figures(books["list-7"]) == (500, 1000, 50, 1000)
+        assert figures(line := books["list-14"]) == (500, 1000, expected, 40 * expected - 1000)
+        assert (line.plain_outcomes.estimate, line.plain_profit.estimate) == pytest.approx(
+            (bought - 100, 40 * (bought - 100) - 1000)
+        )
+    assert campaign_accounts(campaign.file).lists.plain_outcomes.estimate == pytest.approx(120)
+
+
+def test_profit_is_adjusted_at_what_an_outcome_earns_in_control():
+    policy = {"value": 40, "costs": {arm: {"redemption": 36} for arm in ("mail", "none")}}
+    terms = terms_of(record_of(0, policy, control_is_message=True), PURCHASES)
+    (account,) = measure_waves(Parts([adjusted_rows("a", 0.02).assign(was_sent=True)]), {"a": terms}).values()
+    assert (account.profit.estimate, account.plain_profit.estimate) == pytest.approx((4 * 40, 4 * 50))
+
+
+def test_a_list_whose_window_was_changed_while_it_was_open_says_so(campaign):
+    campaign.publish(14)
+    longer = Outcome(events=["purchase"], window_days=PURCHASES.window_days + 3)
+    for number in (28, 35):
+        books = campaign.run(number, wave_rows("list-7", 200), wave_rows("list-14", 200), outcome=longer)
+        assert (books["list-7"].note, books["list-14"].note) == ("", WINDOW_CHANGED)
 
 
 def test_approved_data_counts_and_a_renamed_experiment_counts_once(campaign):

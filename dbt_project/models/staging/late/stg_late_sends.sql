@@ -24,7 +24,7 @@ main_people as (
 
 trailing_rows as (
     select
-        source_row, logged_wave, sent_on, main_day, main_at, main_size, arm_key,
+        source_row, person_key, logged_wave, sent_on, main_day, main_at, main_size, arm_key,
         main_arm is null as is_new,
         coalesce(main_arm <> arm_key, false) as changed_arm
     from {{ ref('stg_own_rows') }}
@@ -33,7 +33,7 @@ trailing_rows as (
 ),
 
 days as (
-    select logged_wave, sent_on, main_day, count(*) filter (where is_new) as newcomers
+    select logged_wave, sent_on, main_day, count(distinct case when is_new then person_key end) as newcomers
     from trailing_rows
     left join main_arms using (logged_wave, main_day, arm_key)
     group by logged_wave, sent_on, main_day, main_size
@@ -42,7 +42,7 @@ days as (
 ),
 
 newcomers_by_arm as (
-    select logged_wave, sent_on, arm_key, count(*) as people
+    select logged_wave, sent_on, arm_key, count(distinct person_key) as people
     from trailing_rows
     where is_new
     group by logged_wave, sent_on, arm_key
