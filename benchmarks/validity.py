@@ -17,16 +17,19 @@ from benchmarks.experiments import NAMES, Experiment, Scenario, simulate
 from liftline.expectations.randomisation import randomisation
 from liftline.expectations.suite import Validator
 from liftline.expectations.wave_statistics import Design, wave_statistics, wave_sums
-from liftline.models.core.sampling import held_out
+from liftline.models.core.sampling import position_of
 from liftline.models.core.trial import Trial
 from liftline.models.evaluation.comparison import cross_validate, fold_interval
-from liftline.models.evaluation.gate import Gate, Verdict, judge
-from liftline.models.learners import make_learner
+from liftline.models.evaluation.gate import Gate, ModelTest, judge
+from liftline.models.evaluation.looks import Looks, Question, sketch_of
+from liftline.models.evaluation.sequential import sequential_predictions
+from liftline.models.learners import Learner, OneModel, make_learner
 from liftline.models.learners.propensity import estimate_propensities
 from liftline.models.metrics.effects import average_effects, effect_scores
 from liftline.models.metrics.ranking import Ranking
 from liftline.models.simulation.shoppers import simulate_logs
 from liftline.models.targeting.no_contact import AgainstNoContact
+from liftline.models.targeting.policy import Policy
 from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.runner import CHECK_STEPS, run_steps, start_run
 
@@ -46,12 +49,15 @@ COVERED = SOUND | {
     "outcome in 2%": Scenario(people=20_000, base=-4.9),
     "skewed amount": Scenario(amount=True),
 }
+# Each with the number of weeks that its log keeps. Contact is free, so that no cost helps the gate.
 NO_EFFECT = {
-    "50/50": Scenario(people=600, effect=0),
-    "10% control, outcome in 5%": Scenario(people=2000, effect=0, shares=(0.1, 0.9), base=-3.8),
-    "three arms, standing, households": Scenario(
-        people=600, effect=0, shares=(0.3, 0.35, 0.35), standing=True, household=2
+    "50/50": (Scenario(people=300, effect=0), 52),
+    "10% control, outcome in 5%": (Scenario(people=1000, effect=0, shares=(0.1, 0.9), base=-3.8), 52),
+    "three arms, standing, households": (
+        Scenario(people=300, effect=0, shares=(0.3, 0.35, 0.35), standing=True, household=2),
+        52,
     ),
+    "50/50, the last 13 weeks": (Scenario(people=100, effect=0), 13),
 }
 
 
@@ -108,22 +114,35 @@ def changed_by_message(seed: int) -> Experiment:
 FLAWS = {uneven_split: "Sample ratio mismatch", assigned_by_age: "'age'", changed_by_message: "'visits'"}
 
 
-def verdict(trial: Trial, unseen: np.ndarray, predicted: np.ndarray) -> Verdict:
-    return judge(Gate(trial, AgainstNoContact.free(len(trial.arms) - 1)).test(unseen, predicted))
+def in_sequence(
+    features: np.ndarray, trial: Trial, policy: Policy, campaign: str, learner: Learner | None = None
+) -> tuple[np.ndarray, ModelTest]:
+    """The rows that judge a model, and their test, as in a run."""
+    position = position_of(pd.Series(trial.unit), campaign)
+    rows, predicted, learnt_from = sequential_predictions(learner or OneModel(), features, trial, position)
+    return rows, Gate(trial, policy).test(rows, predicted, learnt_from=learnt_from)
 
 
-def ever_publishes(scenario: Scenario, seed: int, runs: int = 12, learner: str = "one_model", **settings) -> bool:
-    """Whether any of the weekly runs, each on all waves so far, passes the gate."""
-    experiment = simulate(replace(scenario, waves=runs), seed)
-    everything, unseen = experiment.trial, held_out(experiment.rows["unit"], f"campaign {seed}")
+def first_publication(
+    scenario: Scenario, seed: int, runs: int = 52, kept: int = 52, learner: Learner | None = None
+) -> tuple[int | None, float]:
+    """The first weekly run to pass the gate, each on the `kept` newest waves, and the error rate that was not tried.
+
+    That is of the interim looks. They are most of the runs and spend next to nothing, so no model is fitted for them.
+    """
+    experiment, looks, untried = simulate(replace(scenario, waves=runs), seed), Looks(), 0.0
+    everything, policy = experiment.trial, AgainstNoContact.free(len(experiment.arms) - 1)
     for week in range(runs):
-        so_far = everything.wave <= week
-        seen = so_far & ~unseen
-        model = make_learner(learner, **settings).fit_trial(experiment.features[seen], everything.take(seen))
-        predicted = model.predict_outcomes(experiment.features[so_far & unseen])
-        if verdict(everything.take(so_far), unseen[so_far], predicted).rule != "hold":
-            return True
-    return False
+        rows = np.flatnonzero((everything.wave <= week) & (everything.wave > week - kept))
+        trial = everything.take(rows)
+        standard, looks = looks.standard_for(Question("claim", f"week {week}", "settings"), sketch_of(trial, rows))
+        if standard.is_interim:
+            untried += standard.error_rate
+            continue
+        _, test = in_sequence(experiment.features[rows, :4], trial, policy, f"campaign {seed}", learner)
+        if judge(test, standard).rule != "hold":
+            return week + 1, untried
+    return None, untried
 
 
 def coverage(scenario: Scenario, repetitions: int) -> dict[str, float]:
@@ -196,8 +215,11 @@ def main(part: str, repetitions: str = "2000") -> None:
             named = np.mean([name in reason for reason in stop_reasons(map(flaw, seeds))])
             print(f"{flaw.__name__}: {named:.1%} stopped and named", flush=True)
     elif part == "gate":
-        for name, scenario in NO_EFFECT.items():
-            print(f"{name}: {np.mean([ever_publishes(scenario, seed) for seed in seeds]):.1%} published", flush=True)
+        for number, (name, (scenario, kept)) in enumerate(NO_EFFECT.items()):
+            found = (first_publication(scenario, number * 10**6 + seed, kept=kept) for seed in seeds)
+            weeks, untried = zip(*found, strict=True)
+            passed = sorted(filter(None, weeks))
+            print(f"{name}: {len(passed)} of {len(seeds)}, in weeks {passed}; untried {max(untried):.4%}", flush=True)
     elif part == "coverage":
         for name, scenario in COVERED.items():
             rates = coverage(scenario, len(seeds))

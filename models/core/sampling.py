@@ -7,7 +7,8 @@ import pandas as pd
 
 from liftline.models.core.trial import CONTROL
 
-HELD_OUT_SHARE = 0.4
+# Units from this position on play no part in choosing a learner, or in finding that the effect has moved.
+HELD_OUT_FROM = 0.6
 KEYS_AT_ONCE = 20_000
 
 
@@ -23,12 +24,12 @@ def uniform_draw(keys: pd.Series, salt: str) -> np.ndarray:
     return draws / 2.0**53
 
 
-def held_out(units: pd.Series, campaign: str) -> np.ndarray:
-    """Units kept from the model under evaluation.
+def position_of(units: pd.Series, campaign: str) -> np.ndarray:
+    """Each unit's place, from 0 to 1, in the order in which folds are taken.
 
-    They are the same in every run: a new split each week would be a new chance of a lucky one.
+    It is the same in every run: a new split each week would be a new chance of a lucky one.
     """
-    return uniform_draw(units, f"{campaign}/held-out") < HELD_OUT_SHARE
+    return 1 - uniform_draw(units, f"{campaign}/held-out")
 
 
 def fold_of(units: pd.Series, campaign: str, folds: int) -> np.ndarray:

@@ -6,7 +6,9 @@ import numpy as np
 
 from liftline.models.core.estimate import Interval
 from liftline.models.evaluation.evaluator import PolicyEvaluator
-from liftline.models.evaluation.gate import ModelTest
+from liftline.models.evaluation.gate import ModelTest, Verdict
+from liftline.models.evaluation.selection import Selection
+from liftline.models.metrics.intervals import correlation
 from liftline.models.targeting.options import NO_CONTACT
 
 STEPS = 100
@@ -37,8 +39,10 @@ class ByShare:
         # The curve and the evaluated list differ a little. A short list bears only its share of that.
         offset = (evaluated.estimate * self.rehearsed - at_evaluated) * min(share / self.rehearsed, 1)
         estimate = float(at_share + offset) / share
-        margin = (evaluated.high - evaluated.low) / 2 * (self.rehearsed / share) ** 0.5
-        return Interval(estimate, estimate - margin, estimate + margin)
+        below, above = (
+            (limit - evaluated.estimate) * (self.rehearsed / share) ** 0.5 for limit in (evaluated.low, evaluated.high)
+        )
+        return Interval(estimate, estimate + below, estimate + above)
 
 
 @dataclass(frozen=True)
@@ -59,15 +63,18 @@ class Choices:
     ranked_by: np.ndarray | None
     """The rows' predicted outcomes, if a shorter list keeps those who gain most."""
 
-    def forecast(self) -> Forecast:
-        per_contact = {reason: _per_contact(self.evaluator, chosen) for reason, chosen in self.by_reason.items()}
+    def forecast(self, selection: Selection | None = None) -> Forecast:
+        """`selection` is the test that the list passed on these rows."""
+        per_contact = {
+            reason: _per_contact(self.evaluator, chosen, selection) for reason, chosen in self.by_reason.items()
+        }
         if self.ranked_by is None:
             return Forecast(per_contact, None)
         return Forecast(per_contact, _gains_by_share(self.evaluator, self.by_reason["model"], self.ranked_by))
 
 
-def forecast(test: ModelTest, for_everyone: int | None, holdout: float, explore: float) -> Forecast:
-    return choices_of(test, for_everyone, holdout, explore).forecast()
+def forecast(test: ModelTest, verdict: Verdict, holdout: float, explore: float) -> Forecast:
+    return choices_of(test, verdict.for_everyone, holdout, explore).forecast(verdict.selection)
 
 
 def choices_of(test: ModelTest, for_everyone: int | None, holdout: float, explore: float) -> Choices:
@@ -102,9 +109,15 @@ def _as_aimed(
 
 def _gains_by_share(evaluator: PolicyEvaluator, chosen: np.ndarray, predicted: np.ndarray) -> ByShare:
     curves = (evaluator.gain_ranking(predicted, in_outcomes).heights(STEPS) for in_outcomes in (True, False))
-    return ByShare(float(np.mean(chosen != NO_CONTACT)), *curves)
+    return ByShare(evaluator.share_contacted(chosen), *curves)
 
 
-def _per_contact(evaluator: PolicyEvaluator, chosen: np.ndarray) -> PerContact:
-    contacted = float(np.mean(chosen != NO_CONTACT)) or 1
-    return PerContact(*(evaluator.evidence(chosen, 1 / contacted, in_outcomes).gain for in_outcomes in (True, False)))
+def _per_contact(evaluator: PolicyEvaluator, chosen: np.ndarray, selection: Selection | None) -> PerContact:
+    def measured(in_outcomes: bool) -> Interval:
+        found, unit = evaluator.evidence(chosen, 1 / contacted, in_outcomes), evaluator.trial.unit
+        if not selection:
+            return found.gain
+        return selection.adjusted(found.gain, correlation(found.influence, unit, selection.influence, unit))
+
+    contacted = evaluator.share_contacted(chosen) or 1
+    return PerContact(measured(in_outcomes=True), measured(in_outcomes=False))

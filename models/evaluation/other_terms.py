@@ -46,9 +46,10 @@ def influence_of(
         return evaluator.evidence(chosen, in_outcomes=in_outcomes).influence / len(chosen)
 
     per_contact = {
-        reason: of_rows(chosen) / (_share_contacted(chosen) or 1) for reason, chosen in choices.by_reason.items()
+        reason: of_rows(chosen) / (evaluator.share_contacted(chosen) or 1)
+        for reason, chosen in choices.by_reason.items()
     }
-    if choices.ranked_by is not None and share and (evaluated := _share_contacted(planned)):
+    if choices.ranked_by is not None and share and (evaluated := evaluator.share_contacted(planned)):
         # The forecast moves along the gain curve from the evaluated list's length to this one's.
         net = np.where(evaluator.policy.in_use, evaluator.net(choices.ranked_by), -np.inf)
         added = np.sign(share - evaluated) * of_rows(_between(net, *sorted((share, evaluated))))
@@ -120,10 +121,6 @@ def _shorter_lists(options: Options, unlimited: np.ndarray, policy: Policy) -> l
     highest = np.max(options.net[options.cost > 0] / options.cost[options.cost > 0])
     prices = np.unique(np.r_[np.quantile(returns, np.linspace(0, 1, BUDGET_STEPS + 1)[1:-1]), highest])[::-1]
     return [*(best_arm(net - price * (1 + 1e-9) * options.cost) for price in prices), unlimited]
-
-
-def _share_contacted(chosen: np.ndarray) -> float:
-    return float(np.mean(chosen != NO_CONTACT))
 
 
 def _between(net: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -30,16 +30,20 @@ class Rule:
     measured: Interval
 
 
-def find_rules(features: np.ndarray, ranking: Ranking) -> list[Rule]:
-    """Best first. The tree sees scores and no outcome, so what is measured in its leaves is unbiased."""
-    if not features.size or not np.ptp(ranking.score):
+def find_rules(features: np.ndarray, ranking: Ranking, fitted_on: np.ndarray | None = None) -> list[Rule]:
+    """Best first. The tree sees scores and no outcome, so what is measured in its leaves is unbiased.
+
+    Where several models gave the scores, `fitted_on` marks the rows of one that saw none of the outcomes.
+    """
+    sample = np.arange(len(features)) if fitted_on is None else np.flatnonzero(fitted_on)
+    if not features.size or not len(sample) or not np.ptp(ranking.score[sample]):
         return []
-    sample = slice(None, None, len(features) // FITTED_ROWS + 1)
+    sample = sample[:: len(sample) // FITTED_ROWS + 1]
     fitted = DecisionTreeRegressor(
         max_depth=3,
         max_leaf_nodes=MOST_RULES,
         min_weight_fraction_leaf=SMALLEST_SHARE,
-        min_impurity_decrease=0.02 * ranking.score.var(),
+        min_impurity_decrease=0.02 * ranking.score[sample].var(),
         random_state=0,
     ).fit(features[sample], ranking.score[sample], ranking.weight[sample])
     tree, leaf = fitted.tree_, fitted.apply(features)

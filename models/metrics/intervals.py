@@ -30,6 +30,13 @@ def _error(influence: np.ndarray, unit: np.ndarray, units: int) -> float:
     return float(np.sqrt(np.einsum("i,i", by_unit, by_unit) * units / max(units - 1, 1)) / len(influence))
 
 
+def correlation(one: np.ndarray, unit: np.ndarray, other: np.ndarray, other_unit: np.ndarray) -> float:
+    """Of two estimates, from their influence values. They may rest on different rows of the same trial."""
+    size = max(unit.max(), other_unit.max()) + 1
+    one, other = np.bincount(unit, one - one.mean(), size), np.bincount(other_unit, other - other.mean(), size)
+    return float(one @ other / (np.sqrt((one @ one) * (other @ other)) or 1))
+
+
 def mean_interval(values: np.ndarray, unit: np.ndarray, weight: np.ndarray | None = None) -> Interval:
     weight = np.ones(len(values)) if weight is None else weight / weight.mean()
     mean = float(np.mean(weight * values))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from liftline.models.core.estimate import Interval
 from liftline.models.core.trial import Trial
@@ -29,6 +30,14 @@ class Decile:
     uplift: Interval
 
 
+def rank_within(score: np.ndarray, fold: np.ndarray | None) -> np.ndarray:
+    """What orders rows that several models scored. Later models saw earlier folds, so scores do not compare."""
+    if fold is None or not np.ptp(fold):
+        return score
+    by_fold = pd.Series(score).groupby(fold)
+    return ((by_fold.rank() - 0.5) / by_fold.transform("size")).to_numpy()
+
+
 class Ranking:
     """Rows in order of `score`, judged by their `effect` scores. Tied rows share their places.
 
@@ -42,12 +51,14 @@ class Ranking:
         unit: np.ndarray,
         rows: np.ndarray | None = None,
         weight: np.ndarray | None = None,
+        fold: np.ndarray | None = None,
     ) -> None:
         """`rows` marks these among all of a trial's."""
         self.score, self.effect, self.unit, self.rows = score, effect, unit, rows
         self.weight = np.ones(len(score)) if weight is None else weight / weight.mean()
-        self._order = np.argsort(-score)
-        self._effect, self._weight, ranked = effect[self._order], self.weight[self._order], score[self._order]
+        rank = rank_within(score, fold)
+        self._order = np.argsort(-rank)
+        self._effect, self._weight, ranked = effect[self._order], self.weight[self._order], rank[self._order]
         self._unit, self._units = unit[self._order], count_units(unit)
         self._mean = float(np.mean(self._weight * self._effect))
         # Where each run of tied rows starts, and where the last one ends: as a row, and as a share of the weight.
@@ -57,7 +68,14 @@ class Ranking:
 
     @classmethod
     def by_best_arm(
-        cls, uplift: np.ndarray, scores: EffectScores, trial: Trial, sign: int = 1, effects: np.ndarray | None = None
+        cls,
+        uplift: np.ndarray,
+        scores: EffectScores,
+        trial: Trial,
+        sign: int = 1,
+        effects: np.ndarray | None = None,
+        fold: np.ndarray | None = None,
+        fold_weight: np.ndarray | float = 1,
     ) -> Ranking:
         """Rank rows by their best message, and judge them by that message's effect in the waves that tested it.
 
@@ -71,7 +89,8 @@ class Ranking:
             # There are only lists that tested a part of their audience. The ranking is then of that part.
             weight = message_weights(trial, message, np.nan_to_num(scores.noise[best])) * ~np.isnan(effects[best])
         rows = weight > 0
-        return cls(sign * uplift[best][rows], sign * effects[best][rows], trial.unit[rows], rows, weight[rows])
+        ranked = sign * uplift[best][rows], sign * effects[best][rows], trial.unit[rows]
+        return cls(*ranked, rows, (weight * fold_weight)[rows], None if fold is None else fold[rows])
 
     def qini(self) -> Interval:
         """The mean of q x TOC(q), which is the covariance of rank and effect."""

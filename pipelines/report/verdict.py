@@ -2,17 +2,20 @@
 
 from liftline.models.core.estimate import Interval
 from liftline.models.evaluation.gate import Verdict
+from liftline.models.evaluation.looks import LEAST_NEW
 from liftline.pipelines.core.wording import with_range
 from liftline.pipelines.report.wording import wording_of
 from liftline.pipelines.store.record import RunRecord
 
 HIGHER_BAR = "The bar is higher than a 95% range because weekly runs are repeated looks."
+INTERIM = f"Under {LEAST_NEW:.0%} of the evidence is new since the last full look, so only an overwhelming gain passes."
 
 
 def explain_verdict(verdict: Verdict, record: RunRecord) -> str:
     if verdict.rule == "hold":
         is_near = max(verdict.everyone.gain.low, verdict.targeted.gain.low) > 0
-        return _no_support(verdict, record) + (f" {HIGHER_BAR}" if is_near else "")
+        why = INTERIM if verdict.standard.is_interim else HIGHER_BAR
+        return _no_support(verdict, record) + (f" {why}" if is_near else "")
     wording, gain = wording_of(record), _gain(verdict.evidence.gain, record)
     if verdict.rule == "targeted":
         return wording.targeted_verdict(gain, verdict.best_arm)

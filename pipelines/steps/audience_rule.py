@@ -71,7 +71,7 @@ def evidence_for_audience(run: Run, data: Dataset, adjustment: np.ndarray | None
     rows, notes = _rows_like_the_audience(run, data)
     if rows.all():
         return EvidenceRows(data, adjustment, recent, notes=notes)
-    if _can_be_compared(data.trial, rows & recent & data.rows["held_out"].to_numpy()):
+    if _can_be_compared(data.trial, rows & recent & data.held_out):
         narrowed = Dataset(data.rows[rows], data.trial.take(rows))
         counts = Counts(rows_like_the_audience=int(rows.sum()))
         return EvidenceRows(narrowed, None if adjustment is None else adjustment[rows], recent[rows], counts, notes)

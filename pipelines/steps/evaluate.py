@@ -1,6 +1,6 @@
 """Measures the effects and the ranking, and asks the gate which list the evidence supports."""
 
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from liftline.models.core.estimate import Interval, SegmentEvidence
 from liftline.models.evaluation.evaluator import NothingToCompare
 from liftline.models.evaluation.forecast import forecast
-from liftline.models.evaluation.gate import Gate, Rule, Verdict
+from liftline.models.evaluation.gate import Rule, Verdict
 from liftline.models.evaluation.normalised import normalised_areas
 from liftline.models.metrics.effects import average_effects
 from liftline.pipelines.core.engine import Engine
@@ -16,6 +16,7 @@ from liftline.pipelines.errors import ValidationFailed
 from liftline.pipelines.report.verdict import explain_verdict
 from liftline.pipelines.steps.audience import count_eligible
 from liftline.pipelines.steps.audience_rule import EvidenceRows, evidence_for_audience
+from liftline.pipelines.steps.judging import Judging
 from liftline.pipelines.steps.outliers import review_outliers
 from liftline.pipelines.steps.result import StepResult
 from liftline.pipelines.store.adjustment import read_adjustment
@@ -27,10 +28,9 @@ from liftline.pipelines.store.message_test import MessageTest
 from liftline.pipelines.store.proposal import Proposal, WhyNoProposal
 from liftline.pipelines.store.record import OutcomePart
 from liftline.pipelines.store.run import Run
-from liftline.pipelines.targeting.policy import policy_of
-from liftline.pipelines.training.claims import Precedents, find_precedents, messages_in_use
+from liftline.pipelines.training.claims import find_precedents
 from liftline.pipelines.training.fading import since
-from liftline.pipelines.training.incumbent import Judged, choose_model, find_incumbent, retrained_model
+from liftline.pipelines.training.incumbent import Judged
 from liftline.pipelines.training.learning import fold_models
 from liftline.pipelines.training.new_messages import plan_tests
 from liftline.pipelines.training.outcome_parts import effects_by_part
@@ -75,17 +75,15 @@ def evaluate(run: Run, engine: Engine) -> list[StepResult]:
     adjustment = read_adjustment(data.rows, run.record.arms) if randomised else _cross_fitted_outcomes(run, data)
     evidence = evidence_for_audience(run, data, adjustment, since(data, run.record.effect_moved_in))
     precedents = find_precedents(run.folder, run.campaign, run.record.arms)
+    judging = Judging(run, precedents, evidence, audience["eligible"])
     try:
-        judged, withheld = _judge_models(run, precedents, evidence, audience["eligible"])
+        standard, judged, withheld = judging.look()
     except NothingToCompare:
         error = ValidationFailed(TOO_SMALL)
         error.found = StepResult(counts=audience)
         raise error from None
     run.folder.write_details("evaluation", details := _details(run, evidence, judged, audience["eligible"]))
-    predictions = {"predicted": judged.model.predicted}
-    if judged.model.orders is not None:
-        predictions["orders"] = judged.model.orders
-    gate_rows = GateRows(evidence.data.trial, evidence.adjustment, judged.model.rows, predictions)
+    gate_rows = GateRows(evidence.data.trial, evidence.adjustment, judged.model.rows, judged.model.predictions)
     save_evidence(run.dir, gate_rows, read_names(run.folder, evidence.data.rows, "person_id"))
 
     verdict, (qini_normalised, auuc_normalised) = judged.verdict, _normalised_areas(run, judged)
@@ -114,7 +112,7 @@ def evaluate(run: Run, engine: Engine) -> list[StepResult]:
     tests = plan_tests(found.added_to(run.record), evidence.data.trial, effect_of_list, precedents.message_tests)
 
     def judge(rows: Dataset) -> Verdict:
-        return _judge_models(run, precedents, replace(evidence, data=rows), audience["eligible"])[0].verdict
+        return judging.judge(standard, rows)[0].verdict
 
     outliers = review_outliers(run.folder, evidence.data, evidence.adjustment, verdict, judge)
     record = found.added_to(run.record).changed(new_messages=tests)
@@ -129,30 +127,6 @@ def _cross_fitted_outcomes(run: Run, data: Dataset) -> np.ndarray:
     return fold_models(run.folder, run.campaign.name).predict_outcomes(read_names(run.folder, data.rows), features)
 
 
-def _judge_models(run: Run, precedents: Precedents, evidence: EvidenceRows, eligible: int) -> tuple[Judged, list[str]]:
-    """The gate's verdict on the model that is to make the list, and the messages that it may not choose."""
-    data, adjustment = evidence.data, evidence.adjustment
-    record, held_out = run.record, evidence.recent & data.rows["held_out"].to_numpy()
-    retrained, incumbent = retrained_model(run.folder, data, held_out, str(record.learner), record.order_measures), None
-    # A table's own people must be scored by models that did not see them, and the incumbent may have.
-    if precedents.in_use and not run.campaign.sources.scores_own_rows:
-        incumbent = find_incumbent(run.folder, data, held_out, precedents.in_use, record.order_measures)
-
-    def judged_without(withheld: list[str]) -> Judged:
-        terms = record.changed(withheld_messages=withheld)
-        # After the effect moved, the training rows chose which waves count, and so cannot also be evidence.
-        gate = Gate(data.trial, policy_of(terms), eligible, adjustment, held_out_only=bool(record.effect_moved_in))
-        # At an error rate of 0 nothing is proven.
-        error_rate = 0 if evidence.shortfall else precedents.error_rate(messages_in_use(terms))
-        return choose_model(gate, error_rate, data, retrained, incumbent)
-
-    judged, newcomers = judged_without([]), precedents.newcomers(record)
-    # A message with little evidence widens the list's range, and that alone must not stop a list that was proven.
-    if judged.verdict.rule == "hold" and newcomers and (proven := judged_without(newcomers)).verdict.rule != "hold":
-        return proven, newcomers
-    return judged, []
-
-
 def _details(run: Run, evidence: EvidenceRows, judged: Judged, eligible: int) -> dict[str, Any]:
     """Stored lists are rolled back and their reports rewritten from these keys, so they must not change."""
     test, verdict, settings = judged.test, judged.verdict, run.record.policy
@@ -160,19 +134,20 @@ def _details(run: Run, evidence: EvidenceRows, judged: Judged, eligible: int) ->
     return {
         "verdict": evidence.shortfall or explain_verdict(verdict, run.record),
         "rule": verdict.rule,
-        "error_rate": verdict.error_rate,
+        "standard": asdict(verdict.standard),
         "eligible": eligible,
         "curve": [asdict(point) for point in test.ranking.curve()],
         "deciles": [asdict(decile) for decile in test.ranking.deciles()],
         "gain_curve": [asdict(point) for point in test.held_out.gain_ranking(test.predicted).curve()],
         "rules": describe_rules(run.folder, evidence.data.rows["training_row"][judged.model.rows], test, most_rows),
-        **asdict(forecast(test, verdict.for_everyone, settings.holdout, settings.explore)),
+        **asdict(forecast(test, verdict, settings.holdout, settings.explore)),
     }
 
 
 def _normalised_areas(run: Run, judged: Judged) -> tuple[float | None, float | None]:
     if run.record.binary_outcome and run.record.randomised:
-        return normalised_areas(judged.test.held_out.trial, judged.test.predicted, run.record.sign)
+        held_out = judged.test.held_out
+        return normalised_areas(held_out.trial, judged.test.predicted, run.record.sign, held_out.fold)
     return None, None
 
 

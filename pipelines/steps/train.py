@@ -1,4 +1,4 @@
-"""Fits the model to publish, one to evaluate, and those that score rows of the experiment itself."""
+"""Fits the model to publish, those that judge folds in sequence, and those that score rows of the experiment itself."""
 
 import shutil
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import clone
 
-from liftline.models.core.sampling import fold_of
+from liftline.models.core.sampling import HELD_OUT_FROM, fold_of
 from liftline.models.core.trial import Trial
 from liftline.models.evaluation.comparison import clear_winner, cross_validate
 from liftline.models.evaluation.evaluator import NothingToCompare
+from liftline.models.evaluation.sequential import fold_starts
 from liftline.models.learners import LEARNERS, Learner
 from liftline.models.learners.parallel import parallel_map
 from liftline.models.learners.storage import save_learner
@@ -30,7 +31,7 @@ from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.training.claims import find_precedents
 from liftline.pipelines.training.fading import faded, find_fades, last_move, since
-from liftline.pipelines.training.learning import EVALUATED, PUBLISHED, WITHOUT_FOLD, usable_learners
+from liftline.pipelines.training.learning import PUBLISHED, UP_TO, WITHOUT_FOLD, usable_learners
 from liftline.pipelines.training.orders import fit_order_models, save_order_models
 from liftline.pipelines.training.proposing import error_to_aim_by
 from liftline.pipelines.training.samples import Sample, read_kept, read_sample
@@ -57,7 +58,7 @@ def train(run: Run, engine: Engine) -> TrainResult:
     fades, doubts = {}, list[str]()
     if run.campaign.model.fade:
         remembered = find_precedents(run.folder, run.campaign, run.record.arms).fades
-        fades = find_fades(data, sample, rows_by_model[EVALUATED], remembered)
+        fades = find_fades(data, sample, kept & ~data.held_out, remembered)
         if (moved_in := last_move(fades)) and moved_in not in remembered:
             doubts = review_move(moved_in, run.folder.details("event_days") or {}, run.campaign.outcome.events)
 
@@ -84,7 +85,7 @@ def _choose_learner(run: Run, data: Dataset, kept: np.ndarray) -> tuple[str, Lea
 def _best_by_cross_validation(run: Run, data: Dataset, kept: np.ndarray, learners: dict[str, Learner]) -> str:
     """The held-out rows play no part, so the choice cannot bias what is measured on them."""
     rows = rows_to_compare_on(data, kept, bool(run.record.counts.get("rows_beyond_memory")))
-    rows = rows & ~data.rows["held_out"].to_numpy()
+    rows = rows & ~data.held_out
     try:
         results = cross_validate(
             learners,
@@ -102,7 +103,10 @@ def _best_by_cross_validation(run: Run, data: Dataset, kept: np.ndarray, learner
 
 def _rows_by_model(run: Run, data: Dataset, kept: np.ndarray) -> dict[str, np.ndarray]:
     """The rows that each model learns from."""
-    rows = {PUBLISHED: kept, EVALUATED: kept & ~data.rows["held_out"].to_numpy()}
+    # The rows that chose a learner cannot also judge it.
+    earliest = HELD_OUT_FROM if run.campaign.model.learner == "auto" else 0
+    starts = fold_starts(data.trial.take(kept), data.position[kept], earliest)
+    rows = {PUBLISHED: kept} | {f"{UP_TO}{start}": kept & (data.position < start) for start in reversed(starts)}
     if run.campaign.sources.scores_own_rows or not run.campaign.experiment.randomised:
         folds = 5 if kept.sum() < FEW_ROWS else 3
         fold = fold_of(read_names(run.folder, data.rows), run.campaign.name, folds)

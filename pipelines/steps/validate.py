@@ -17,7 +17,7 @@ from liftline.expectations.suite import Validator
 from liftline.expectations.verdict import CheckVerdict
 from liftline.expectations.wave_statistics import Design
 from liftline.models.core.parts import Parts
-from liftline.models.core.sampling import held_out
+from liftline.models.core.sampling import position_of
 from liftline.pipelines.core.catalog import without
 from liftline.pipelines.core.engine import Engine
 from liftline.pipelines.core.files import replacing
@@ -267,8 +267,8 @@ def _save_valid_rows(run: Run, engine: Engine, progress: _Progress, valid: Rows,
     rows, cap = engine.training_rows(valid, cells.blocks, cells.arms)
     if cap:
         progress.count(sample_cap=cap, rows_in_the_sample=len(rows), rows_beyond_the_sample=valid.sum(len) - len(rows))
-    is_held_out = held_out(read_names(run.folder, rows), run.campaign.name)
-    write_frame(run.folder, "valid", rows.assign(held_out=is_held_out))
+    position = position_of(read_names(run.folder, rows), run.campaign.name)
+    write_frame(run.folder, "valid", rows.assign(position=position))
 
 
 def _stop_on(failures: list[Failure]) -> None:

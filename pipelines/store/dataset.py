@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from liftline.models.core.sampling import HELD_OUT_FROM
 from liftline.models.core.trial import Trial
 from liftline.pipelines.config.policy import BEYOND_CAP, ORDER_MEASURES
 from liftline.pipelines.core.catalog import Feature
@@ -25,6 +26,16 @@ class Dataset:
 
     rows: pd.DataFrame
     trial: Trial
+
+    @property
+    def position(self) -> np.ndarray:
+        """Of each row's unit, in the order in which folds are taken."""
+        return self.rows["position"].to_numpy()
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """Marks the rows that can always judge a model."""
+        return self.position >= HELD_OUT_FROM
 
 
 def read_catalog(folder: RunFolder) -> list[Feature]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from liftline.models.evaluation.gate import FIRST_LIST_ERROR
+from liftline.models.evaluation.looks import FIRST_LOOK
 from liftline.models.metrics.power import Plan
 from liftline.pipelines.config.section import Section, Share
 from liftline.pipelines.errors import InputError
@@ -40,7 +40,8 @@ def answer(question: Question) -> dict[str, Any]:
     given = question.model_dump(exclude={"effect", "size"}, exclude_none=True)
     given.setdefault("control_share", 1 / (1 + question.messages))
     plan = Plan(**given)
-    gate = replace(plan, alpha=2 * FIRST_LIST_ERROR)
+    # Sending to everyone has at least half of the first look's one-sided rate.
+    gate = replace(plan, alpha=FIRST_LOOK.error_rate)
     if question.effect:
         effect, people = question.effect, plan.people(question.effect)
         for_gate: dict[str, Any] = {"people_to_pass_the_gate": math.ceil(gate.people(effect))}

@@ -11,7 +11,9 @@ from liftline.models.core.estimate import Interval
 from liftline.models.core.parts import Parts
 from liftline.models.evaluation.forecast import Choices, choices_of
 from liftline.models.evaluation.gate import Gate, ModelTest, judge
+from liftline.models.evaluation.looks import Standard
 from liftline.models.evaluation.other_terms import Influence, budget_for, influence_of, paired_difference, spend_at_peak
+from liftline.models.evaluation.selection import Selection
 from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.config.policy import Policy
 from liftline.pipelines.config.section import from_options
@@ -128,7 +130,7 @@ class _StoredRun:
         with reading_stored(folder, "run the campaign again"):
             self.people, self.evidence = read_screened(folder), read_evidence(folder, record.arms)
         self.evaluation = read_details(folder, "evaluation")
-        self.error_rate, self.eligible = self.evaluation["error_rate"], self.evaluation["eligible"]
+        self.standard, self.eligible = Standard(**self.evaluation["standard"]), self.evaluation["eligible"]
         self.clustered = not self.people["unit"].is_unique
 
     def test(self, record: RunRecord, held_out_only: bool) -> ModelTest:
@@ -141,9 +143,14 @@ class _List:
     """A drawn list, and what the experiment says of it."""
 
     def __init__(
-        self, stored: _StoredRun, record: RunRecord, drawn: pd.DataFrame | None, test: ModelTest | None = None
+        self,
+        stored: _StoredRun,
+        record: RunRecord,
+        drawn: pd.DataFrame | None,
+        test: ModelTest | None = None,
+        selection: Selection | None = None,
     ) -> None:
-        self.stored, self.record, self._test = stored, record, test
+        self.stored, self.record, self._test, self._selection = stored, record, test, selection
         if drawn is None:
             drawn = pd.DataFrame({"reason": [], "arm": [], "cost": [], "is_listed": np.zeros(0, bool)})
         self.people: dict[str, int] = drawn["reason"].value_counts().to_dict()
@@ -152,7 +159,9 @@ class _List:
         self.fixed_spend = float(drawn["cost"][drawn["reason"].isin(UNFORECAST)].sum())
 
     @classmethod
-    def draw(cls, stored: _StoredRun, record: RunRecord, test: ModelTest | None = None) -> _List:
+    def draw(
+        cls, stored: _StoredRun, record: RunRecord, test: ModelTest | None = None, selection: Selection | None = None
+    ) -> _List:
         """As a run with this record would."""
         record = record.changed(rule=rule_of_list(record))
         if record.rule == "hold":
@@ -161,7 +170,9 @@ class _List:
         if not (assignments := draw_assignments(terms, scores, people)):
             return cls(stored, record, None, test)
         record = record.changed(forecast_pool=forecast_pool(terms, scores, people, assignments, record.counts))
-        return cls(stored, record, assignments.whole.assign(is_listed=lambda rows: rows["gain"].notna()), test)
+        return cls(
+            stored, record, assignments.whole.assign(is_listed=lambda rows: rows["gain"].notna()), test, selection
+        )
 
     def under(self, settings: Policy) -> _List:
         """The gate judges anew, since which list pays depends on the terms."""
@@ -171,10 +182,10 @@ class _List:
         # A programme shares out its budget only after the gate.
         is_shared = record.programme and record.programme.run_id
         judged = record.changed(policy=settings.model_copy(update={"budget": None})) if is_shared else record
-        verdict = judge(test := self.stored.test(judged, held_out_only=False), self.stored.error_rate)
+        verdict = judge(test := self.stored.test(judged, held_out_only=False), self.stored.standard)
         record = record.changed(rule=verdict.rule, best_arm=verdict.best_arm)
         proposal, _ = propose(record, test, verdict, self.stored.evidence.trial, self.stored.eligible)
-        return _List.draw(self.stored, record.changed(proposal=proposal), test)
+        return _List.draw(self.stored, record.changed(proposal=proposal), test, verdict.selection)
 
     @property
     def _in_pool(self) -> dict[str, int]:
@@ -194,7 +205,11 @@ class _List:
         record, settings = self.record, self.record.policy
         totals = dict.fromkeys(("outcomes", "gain"), None if self.people else NOTHING)
         if self.people and record.rule != "test":
-            forecast = self.stored.evaluation if record is self.stored.record else asdict(self.choices.forecast())
+            forecast = (
+                self.stored.evaluation
+                if record is self.stored.record
+                else asdict(self.choices.forecast(self._selection))
+            )
             totals = {measure: expected_total(forecast, self._in_pool, measure) for measure in totals}
         return Scenario(
             terms={name: getattr(settings, name) for name in TERMS},

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from liftline.models.evaluation.gate import FIRST_LIST_ERROR, LATER_LIST_ERROR
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.ledger import Entry, earlier_entries, outcome_settings
@@ -35,10 +34,10 @@ class Precedents:
         passed = [record for entry, record in zip(self.entries, self.records, strict=True) if entry.rule != "test"]
         return {name.lower() for record in passed for name in messages_in_use(record)}
 
-    def error_rate(self, messages: list[str]) -> float:
-        """For the gate. A new message may join a list in use, but on its own it must pass as a first list does."""
+    def is_first_list(self, messages: list[str]) -> bool:
+        """A new message may join a list in use, but on its own it must pass as a first list does."""
         is_proven = [message.lower() in self.proven for message in messages]
-        return LATER_LIST_ERROR if any(is_proven) and (self.in_use or all(is_proven)) else FIRST_LIST_ERROR
+        return not (any(is_proven) and (self.in_use or all(is_proven)))
 
     def newcomers(self, record: RunRecord) -> list[str]:
         """The run's messages that are new or unproven, if it has proven ones to make a list of without them."""
@@ -55,6 +54,11 @@ class Precedents:
     def fades(self) -> dict[str, float]:
         return self.entries[-1].fades if self.entries else {}
 
+    def waves_that_showed(self, move: str) -> list[str] | None:
+        """Those of the first list that found the effect to have moved in that wave. None if no list has."""
+        first = next((record for record in self.records if move in record.fades), None)
+        return [wave.wave for wave in first.waves if wave.used] if first else None
+
 
 def find_precedents(folder: RunFolder, campaign: Campaign, arms: list[str]) -> Precedents:
     """`arms` are this run's, control first."""
@@ -68,6 +72,13 @@ def find_precedents(folder: RunFolder, campaign: Campaign, arms: list[str]) -> P
 def messages_in_use(record: RunRecord) -> list[str]:
     """Those that the model may choose."""
     return [name for name, in_use in zip(record.messages, policy_of(record).in_use, strict=True) if in_use]
+
+
+def claim_of(record: RunRecord, campaign: Campaign) -> str:
+    """As text, which is the same for the same claim about the same messages."""
+    outcome = _outcome(outcome_settings(campaign.outcome))
+    arms = [str(record.control).lower(), *sorted(map(str.lower, messages_in_use(record)))]
+    return json.dumps([outcome, record.goal, arms], sort_keys=True, default=sorted)
 
 
 def _record_of_same_claim(out: Path, entry: Entry, campaign: Campaign, arms: list[str]) -> RunRecord | None:

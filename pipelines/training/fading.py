@@ -9,6 +9,7 @@ from liftline.models.core.trial import Trial
 from liftline.models.evaluation.change import find_change
 from liftline.models.learners import OneModel
 from liftline.pipelines.store.dataset import Dataset
+from liftline.pipelines.training.claims import Precedents
 from liftline.pipelines.training.samples import Sample
 
 
@@ -40,6 +41,14 @@ def since(data: Dataset, wave: str | None) -> np.ndarray:
     """The rows of `wave` and later ones, or all for None."""
     period = data.rows["period"]
     return (period >= (period[data.rows["wave"] == wave] if wave else period).min()).to_numpy()
+
+
+def rows_that_found(data: Dataset, move: str | None, precedents: Precedents) -> np.ndarray:
+    """Those that played a part in finding the `move`. Waves that came after it was found played none."""
+    if not move:
+        return np.zeros(len(data.rows), bool)
+    waves = precedents.waves_that_showed(move)
+    return ~data.held_out if waves is None else ~data.held_out & data.rows["wave"].isin(waves).to_numpy()
 
 
 def faded(data: Dataset, fades: dict[str, float]) -> Trial:

@@ -8,12 +8,15 @@ import numpy as np
 
 from liftline.models.evaluation.evaluator import NothingToCompare
 from liftline.models.evaluation.gate import Gate, ModelTest, Verdict, judge
+from liftline.models.evaluation.looks import Standard
+from liftline.models.evaluation.sequential import start_of_fold
 from liftline.models.learners import LEARNERS
+from liftline.models.learners.storage import load_learner
 from liftline.pipelines.core.catalog import Feature
 from liftline.pipelines.store.dataset import Dataset, map_features, read_catalog
 from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.ledger import Entry
-from liftline.pipelines.training.learning import EVALUATED, evaluated_model, stored_model
+from liftline.pipelines.training.learning import sequential_folders, stored_model
 from liftline.pipelines.training.orders import has_order_models, load_order_models
 
 
@@ -29,6 +32,14 @@ class Contender:
     """Expected ones, where costs depend on them."""
     stored_as: str | None = None
     """The incumbent's folder in state/models."""
+    learnt_from: np.ndarray | None = None
+    """For folds in sequence, the share of the units that each row's model saw."""
+
+    @property
+    def predictions(self) -> dict[str, np.ndarray]:
+        """By their names as arguments of `Gate.test`."""
+        named = {"predicted": self.predicted, "orders": self.orders, "learnt_from": self.learnt_from}
+        return {name: values for name, values in named.items() if values is not None}
 
 
 @dataclass(frozen=True)
@@ -39,11 +50,22 @@ class Judged:
 
 
 def retrained_model(
-    folder: RunFolder, data: Dataset, held_out: np.ndarray, learner: str, measures: list[str]
+    folder: RunFolder, data: Dataset, usable: np.ndarray, learner: str, measures: list[str]
 ) -> Contender:
-    predicted = map_features(folder, evaluated_model(folder).predict_outcomes, data.rows["training_row"][held_out])
-    orders = _expected_orders(folder, folder.work / "models" / EVALUATED, measures, data, held_out)
-    return Contender(learner, held_out, predicted, orders)
+    """For the `usable` rows beyond the first fold, each from the model of the folds before its own."""
+    models = sequential_folders(folder)
+    learnt_from = start_of_fold(data.position, list(models))
+    rows = usable & (learnt_from > 0)
+    predicted = np.empty((rows.sum(), len(data.trial.arms)))
+    orders = np.empty((*predicted.shape, len(measures))) if measures else None
+    for start, model in models.items():
+        fold = rows & (learnt_from == start)
+        predicted[fold[rows]] = map_features(
+            folder, load_learner(model).predict_outcomes, data.rows["training_row"][fold]
+        )
+        if orders is not None:
+            orders[fold[rows]] = _expected_orders(folder, model, measures, data, fold)
+    return Contender(learner, rows, predicted, orders, learnt_from=learnt_from[rows])
 
 
 def find_incumbent(
@@ -82,13 +104,13 @@ def _expected_orders(
 
 
 def choose_model(
-    gate: Gate, error_rate: float, data: Dataset, retrained: Contender, incumbent: Contender | None
+    gate: Gate, standard: Standard, data: Dataset, retrained: Contender, incumbent: Contender | None
 ) -> Judged:
     """The retrained model, unless the incumbent passes the gate, and does so alone or is clearly the better."""
 
     def judged(model: Contender) -> Judged:
-        test = gate.test(model.rows, model.predicted, model.orders)
-        return Judged(model, test, judge(test, error_rate))
+        test = gate.test(model.rows, **model.predictions)
+        return Judged(model, test, judge(test, standard))
 
     challenger = judged(retrained)
     if not incumbent:
@@ -107,9 +129,9 @@ def choose_model(
 
 
 def _is_clearly_better(gate: Gate, rows: np.ndarray, model: Contender, rival: Contender) -> bool:
-    predicted, rival_predicted = model.predicted[rows[model.rows]], rival.predicted[rows[rival.rows]]
-    orders = None if rival.orders is None else rival.orders[rows[rival.rows]]
-    evaluator = gate.evaluator(rows, (predicted + rival_predicted) / 2, orders)
+    rivals = {name: values[rows[rival.rows]] for name, values in rival.predictions.items()}
+    predicted, rival_predicted = model.predicted[rows[model.rows]], rivals.pop("predicted")
+    evaluator = gate.evaluator(rows, (predicted + rival_predicted) / 2, **rivals)
     evidence = evaluator.evidence(evaluator.by_model(predicted))
     rival_evidence = evaluator.evidence(evaluator.by_model(rival_predicted))
     # An error of 0 means that the wave did not test that model's list.

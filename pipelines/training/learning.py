@@ -18,7 +18,7 @@ from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.folder import RunFolder
 
 # The names of a run's models. The first is in its model/, and the others in work/models/.
-PUBLISHED, EVALUATED, WITHOUT_FOLD = "published", "evaluated", "without_fold_"
+PUBLISHED, UP_TO, WITHOUT_FOLD = "published", "up_to_", "without_fold_"
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ def stored_model(out: Path, name: str) -> tuple[Learner, list[Feature]]:
         return load_learner(folder), catalog
 
 
-def evaluated_model(folder: RunFolder) -> Learner:
-    """The one that saw no held-out row."""
-    return load_learner(folder.work / "models" / EVALUATED)
+def sequential_folders(folder: RunFolder) -> dict[float, Path]:
+    """Of the models that judge folds in sequence, by the position up to which each learnt."""
+    return dict(sorted((float(path.name.removeprefix(UP_TO)), path) for path in folder.work.glob(f"models/{UP_TO}*")))
 
 
 def fold_models(folder: RunFolder, salt: str) -> FoldModels:

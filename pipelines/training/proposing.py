@@ -28,7 +28,7 @@ def propose(
         return None, None
     planner = Planner(test, verdict, trial, eligible)
     # Nothing can be proven where too few of those rows are of people like the audience.
-    is_relevant = verdict.error_rate > 0
+    is_relevant = verdict.standard.error_rate > 0
     if isinstance(experiment := planner.settle(MOST_LISTS, is_relevant), str):
         return None, experiment
     # In a survey, only those who answer count.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from liftline.models.core.sampling import HELD_OUT_FROM
 from liftline.models.evaluation.gate import ModelTest
 from liftline.models.explain.rules import Condition, find_rules
 from liftline.models.metrics.effects import uplift_of
@@ -20,7 +21,10 @@ def describe_rules(
     folder: RunFolder, training_rows: pd.Series, test: ModelTest, most_rows: int
 ) -> list[dict[str, Any]]:
     """`training_rows` has the `training_row` of each row of the test. At most `most_rows` of them are read."""
-    rows, ranking = _thinned(test.ranking, most_rows)
+    # The rules describe one fold's model, and are measured only on the rows that it did not see.
+    fold = test.held_out.fold
+    described = max(fold[fold <= HELD_OUT_FROM].max(initial=0), fold.min())
+    rows, ranking = _thinned(test.ranking, fold >= described, most_rows)
     catalog = [feature for feature in read_catalog(folder) if feature.family not in ("sequence", "code")]
     features = read_features(folder, training_rows.iloc[rows], catalog)
     best_message = (test.held_out.policy.sign * uplift_of(test.predicted[rows])).argmax(axis=1)
@@ -36,18 +40,17 @@ def describe_rules(
             "predicted": rule.predicted,
             "measured": asdict(rule.measured),
         }
-        for rule in find_rules(features, ranking)
+        for rule in find_rules(features, ranking, fold[rows] == described)
     ]
 
 
-def _thinned(ranking: Ranking, most_rows: int) -> tuple[np.ndarray, Ranking]:
-    """Evenly spaced rows of the ranking: their positions among the test's rows, and their own ranking."""
+def _thinned(ranking: Ranking, wanted: np.ndarray, most_rows: int) -> tuple[np.ndarray, Ranking]:
+    """Evenly spaced `wanted` rows of the ranking: their positions among the test's rows, and their own ranking."""
     assert ranking.rows is not None
-    rows, step = np.flatnonzero(ranking.rows), len(ranking.score) // most_rows + 1
-    if step == 1:
-        return rows, ranking
-    score, effect, unit = ranking.score[::step], ranking.effect[::step], ranking.unit[::step]
-    return rows[::step], Ranking(score, effect, unit, weight=ranking.weight[::step])
+    places = np.flatnonzero(wanted[ranking.rows])
+    places = places[:: len(places) // most_rows + 1]
+    score, effect, unit = ranking.score[places], ranking.effect[places], ranking.unit[places]
+    return np.flatnonzero(ranking.rows)[places], Ranking(score, effect, unit, weight=ranking.weight[places])
 
 
 def _in_words(feature: Feature, values: np.ndarray, condition: Condition) -> str:

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from benchmarks.experiments import Scenario, simulate
-from benchmarks.validity import COVERED, FLAWS, SOUND, compare_covers, coverage, ever_publishes, stop_reasons
+from benchmarks.validity import COVERED, FLAWS, SOUND, compare_covers, coverage, first_publication, stop_reasons
+from liftline.models.learners import make_learner
 
 pytestmark = pytest.mark.slow
 
 # The gate judges rows that the learner never saw, so a quick learner tests it as well as any.
-QUICK = {"learner": "two_model", "base": "logistic"}
+QUICK = make_learner("two_model", base="logistic")
 
 
 def test_sound_experiments_are_rarely_stopped():
@@ -29,12 +30,14 @@ def test_intervals_cover_the_truth(name):
     assert all(0.92 <= rate <= 0.98 for rate in rates.values()), rates
 
 
-def test_twelve_looks_at_no_effect_rarely_publish():
-    assert np.mean([ever_publishes(Scenario(people=400, effect=0), seed, **QUICK) for seed in range(60)]) <= 0.05
+def test_a_year_of_looks_at_no_effect_rarely_publishes():
+    weeks = [first_publication(Scenario(people=100, effect=0), seed, learner=QUICK)[0] for seed in range(30)]
+    # At a true 5%, more than 4 of 30 has a chance of 1.6%.
+    assert sum(map(bool, weeks)) <= 4
 
 
 def test_a_real_effect_publishes():
-    assert all(ever_publishes(Scenario(people=1000, effect=0.6), seed, **QUICK) for seed in range(5))
+    assert all(first_publication(Scenario(people=1000, effect=0.6), seed, 12, learner=QUICK)[0] for seed in range(5))
 
 
 def test_cross_validated_intervals_allow_for_overlapping_folds():

@@ -5,12 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.experiments import Scenario, simulate
-from benchmarks.validity import verdict
+from benchmarks.validity import in_sequence
 from liftline.models.core.estimate import Interval
-from liftline.models.core.sampling import downsample_control, held_out, uniform_draw
+from liftline.models.core.sampling import downsample_control, uniform_draw
 from liftline.models.core.trial import Trial
 from liftline.models.evaluation.forecast import ByShare
+from liftline.models.evaluation.gate import judge
 from liftline.models.learners import OneModel
+from liftline.models.targeting.no_contact import AgainstNoContact
 
 
 def test_downsampling_leaves_scores_calibrated():
@@ -39,8 +41,7 @@ def verdict_for(effects_by_arm, size=20_000):
     outcome = (random.random(size) < 0.4 + effect[np.arange(size), arm]).astype(float)
     arms = ("control", "a", "b")[: effect.shape[1]]
     trial = Trial(arms, arm, np.zeros(size, int), np.arange(size), np.full(size, 1 / len(arms)), outcome)
-    unseen = held_out(pd.Series(trial.unit), "test")
-    return verdict(trial, unseen, OneModel().fit_trial(x[~unseen], trial.take(~unseen)).predict_outcomes(x[unseen]))
+    return judge(in_sequence(x, trial, AgainstNoContact.free(len(arms) - 1), "test")[1])
 
 
 @pytest.mark.parametrize(

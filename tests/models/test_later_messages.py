@@ -50,7 +50,7 @@ def test_a_segment_is_measured_only_in_the_waves_that_tested_its_message(last):
     assert (verdict.rule, verdict.best_arm) == ("targeted", "new")
     assert verdict.targeted.gain.estimate == pytest.approx(gain, abs=0.008)
     # A list of the best three tenths has only the new message, and a full one has both.
-    curve = forecast(test, None, 0, 0).by_share.outcomes
+    curve = forecast(test, verdict, 0, 0).by_share.outcomes
     assert [curve[30], curve[100]] == pytest.approx([0.3 * 0.15, gain], abs=0.008)
 
 
@@ -71,7 +71,8 @@ def test_the_normalised_qini_ranks_each_wave_by_the_message_that_it_had():
     _, trial, truth = simulate([EARLY, LATE], 2000)
     as_tested = truth.copy()
     as_tested[trial.wave == 0, 2], as_tested[trial.wave == 1, 1] = 0, 0
-    assert normalised_areas(trial, truth, 1) == normalised_areas(trial, as_tested, 1)
+    fold = np.ones(len(trial))
+    assert normalised_areas(trial, truth, 1, fold) == normalised_areas(trial, as_tested, 1, fold)
 
 
 def test_a_message_of_one_wave_in_many_keeps_its_weight_in_fitting():

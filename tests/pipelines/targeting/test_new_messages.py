@@ -9,7 +9,6 @@ import pytest
 from liftline.models.core.estimate import Interval
 from liftline.models.core.parts import Parts
 from liftline.models.core.trial import Trial
-from liftline.models.evaluation.gate import FIRST_LIST_ERROR, LATER_LIST_ERROR
 from liftline.models.evaluation.sizing import people_to_show
 from liftline.models.metrics.effects import average_effects
 from liftline.pipelines.config.campaign import load_campaign
@@ -230,18 +229,18 @@ def test_a_message_that_the_crm_did_not_send_is_neither_counted_nor_learnt_from(
 
 
 @pytest.mark.parametrize(
-    ("last_rule", "messages", "error_rate"),
+    ("last_rule", "messages", "is_first_list"),
     [
-        ("targeted", ["old", "new"], LATER_LIST_ERROR),
-        ("targeted", ["new"], FIRST_LIST_ERROR),
-        ("test", ["old", "new"], FIRST_LIST_ERROR),
-        ("test", ["old"], LATER_LIST_ERROR),
+        ("targeted", ["old", "new"], False),
+        ("targeted", ["new"], True),
+        ("test", ["old", "new"], True),
+        ("test", ["old"], False),
     ],
 )
-def test_a_new_message_alone_cannot_pass_on_an_old_ones_proof(last_rule, messages, error_rate):
+def test_a_new_message_alone_cannot_pass_on_an_old_ones_proof(last_rule, messages, is_first_list):
     entries = [Entry.model_construct(rule=rule) for rule in ("targeted", last_rule)]
     precedents = Precedents(entries, None if last_rule == "test" else entries[-1], [record_with()] * 2)
-    assert precedents.error_rate(messages) == error_rate
+    assert precedents.is_first_list(messages) == is_first_list
     assert precedents.newcomers(record_with(**JUDGED)) == ["new"]
 
 

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftline.models.core.sampling import held_out
+from liftline.models.core.sampling import HELD_OUT_FROM, position_of
 from liftline.pipelines.cli.main import main
 from liftline.pipelines.errors import InputError, ValidationFailed
 from liftline.pipelines.published import load_model
 from liftline.pipelines.runner import run_campaign
+from liftline.pipelines.training.learning import sequential_folders
 from tests.campaigns import NO_DRAWS, logs_campaign, make_table, run_to, table_campaign, targets, training
 
 
@@ -43,14 +44,16 @@ def test_compare_puts_learners_on_the_same_folds(tmp_path, capsys):
 @pytest.mark.slow
 def test_auto_never_looks_at_the_rows_that_judge_it(tmp_path):
     table = make_table(2000)
-    unseen = held_out("person " + table["id"], "test")
+    unseen = position_of("person " + table["id"], "test") >= HELD_OUT_FROM
     evaluated = []
     for outcomes in (table["bought"], table["bought"].mask(unseen, 1 - table["bought"])):
         run = run_to(
             "train",
             table_campaign(tmp_path, table.assign(bought=outcomes), model={"learner": "auto", "base": "logistic"}),
         )
-        evaluated.append((run.record.learner, (run.work / "models" / "evaluated" / "model.json").read_bytes()))
+        models = sequential_folders(run.folder)
+        assert min(models) == HELD_OUT_FROM
+        evaluated.append((run.record.learner, (models[HELD_OUT_FROM] / "model.json").read_bytes()))
     assert evaluated[0] == evaluated[1]
 
 

@@ -6,11 +6,12 @@ import shutil
 import numpy as np
 import pytest
 
-from liftline.models.evaluation.gate import FIRST_LIST_ERROR, LATER_LIST_ERROR
+from liftline.models.evaluation.looks import Looks
 from liftline.pipelines.config.campaign import load_campaign
 from liftline.pipelines.store.folder import RunFolder
 from liftline.pipelines.store.ledger import outcome_settings, read_ledger
 from liftline.pipelines.training.claims import find_precedents
+from liftline.pipelines.training.looks import save_looks
 from tests.campaigns import ROOT, make_table, run_to, table_campaign
 
 ARMS = ["control", "mail"]
@@ -37,10 +38,11 @@ def precedents(out, campaign, arms=ARMS, entries=({},)):
     earlier = [stored.model_dump(mode="json") | {"fades": FADES} | changes for changes in entries]
     folder.write_details("ledger", {"earlier": earlier})
     found = find_precedents(folder, campaign, arms)
-    return found.error_rate(arms[1:]), found.in_use is not None, found.fades
+    return found.is_first_list(arms[1:]), found.in_use is not None, found.fades
 
 
-CARRIED_OVER, AFRESH = (LATER_LIST_ERROR, True, FADES), (FIRST_LIST_ERROR, False, {})
+FIRST_LIST, LATER_LIST = True, False
+CARRIED_OVER, AFRESH = (LATER_LIST, True, FADES), (FIRST_LIST, False, {})
 
 
 @pytest.mark.parametrize(
@@ -81,12 +83,12 @@ def test_every_setting_of_the_outcome_is_part_of_the_claim(out, proven, now, exp
 
 
 def test_a_randomised_test_proves_nothing_but_remembers_the_fades(out):
-    assert precedents(out, campaign_with(out), entries=[{"rule": "test"}]) == (FIRST_LIST_ERROR, False, FADES)
+    assert precedents(out, campaign_with(out), entries=[{"rule": "test"}]) == (FIRST_LIST, False, FADES)
 
 
 def test_going_back_to_a_proven_outcome_keeps_its_proof_but_not_the_other_outcomes_model(out):
     other = {"outcome": json.dumps({"events": ["visit"]}), "fades": {"week 5": 0.5}}
-    assert precedents(out, campaign_with(out), entries=[{}, other]) == (LATER_LIST_ERROR, False, FADES)
+    assert precedents(out, campaign_with(out), entries=[{}, other]) == (LATER_LIST, False, FADES)
 
 
 def test_a_list_whose_record_is_gone_proves_nothing(out):
@@ -95,7 +97,8 @@ def test_a_list_whose_record_is_gone_proves_nothing(out):
 
 @pytest.mark.parametrize(("column", "rule"), [("bought", "everyone"), ("visited", "hold")])
 def test_modest_evidence_is_enough_only_for_the_outcome_that_was_proven(out, column, rule):
-    # 30% against 35% of 1,000 each is 2.4 standard errors, and the two gates ask for 1.96 and 2.87.
+    # 30% against 35% of 1,000 each is 2.4 standard errors, and the two gates ask for 1.96 and over 2.6.
+    save_looks(out, Looks(left=0.005))
     table = make_table(2000).drop(columns="bought").assign(arm=np.repeat(ARMS, 1000))
     table[column] = (table.index % 20 < np.repeat([6, 7], 1000)).astype(int)
     campaign = table_campaign(out.parents[1], table, outcome={"column": column})
