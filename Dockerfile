@@ -1,3 +1,14 @@
+# Liftline alone, for a container for each task: docker build --target liftline --tag liftline .
+FROM python:3.14-slim AS liftline
+
+ARG EXTRAS=postgres,sequence
+COPY . /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[$EXTRAS]" && rm -r /source
+ENV HOME=/tmp USER=liftline
+WORKDIR /tmp
+USER 50000
+
+# Airflow and Liftline together, for docker-compose.yml.
 FROM python:3.14-slim
 
 COPY . /source

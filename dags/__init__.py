@@ -1,4 +1,4 @@
-"""Airflow DAGs that call the pipeline steps."""
+"""Airflow DAGs that run each step through the `liftline` command. They need nothing but Airflow, on Python 3.12."""
 
-# The XCom in which the ingest task leaves the path of its run.
-FOLDER_KEY = "run_folder"
+# The same as Liftline's own.
+__version__ = "0.1.0"

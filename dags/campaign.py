@@ -1,19 +1,18 @@
 """The DAG of one campaign: a task per step."""
 
+from collections.abc import Sequence
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
-import pendulum
-from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, chain, task
-from croniter import croniter
+from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param
 
-from liftline.dags.tasks import announce_removals, run_task
-from liftline.pipelines.config.campaign import Campaign
-from liftline.pipelines.errors import InputError
-from liftline.pipelines.runner import STEPS
+from liftline.dags.operators import PublishOperator, StepOperator
+from liftline.dags.outline import Outline
 
+LATER_STEPS = ("build", "validate", "downsample", "train", "evaluate", "score")
 RETRIES = 2
+# A run that waits for approval counts as active. This leaves room for six days of an hourly schedule.
+MAX_ACTIVE_RUNS = 200
 
 
 def list_asset(campaign_name: str) -> Asset:
@@ -26,37 +25,36 @@ def removals_asset(campaign_name: str) -> Asset:
     return Asset(f"liftline_{campaign_name}_removals")
 
 
-def campaign_dag(path: Path, campaign: Campaign) -> DAG:
-    description = f"From the logs of {path.name} to a target list"
-    dag = new_dag(campaign.name, description, campaign.schedule, campaign.timezone.key)
-
-    def step_task(step: str) -> Any:
-        outlets = [list_asset(campaign.name)] if step == "publish" else []
-        # A closure and not arguments, which Airflow would render as Jinja.
-        return task(task_id=step, dag=dag, outlets=outlets)(lambda: run_task(path, step))()
-
-    ingest, *later = map(step_task, STEPS)
-    chain(ingest, *later)
-    if campaign.sources.suppress:
-        ingest >> removals_task(dag, campaign.name)
+def campaign_dag(campaign: Outline, command: Sequence[str]) -> DAG:
+    with new_dag(campaign, f"From the logs of {campaign.file.name} to a target list", campaign.timezone) as dag:
+        add_steps(campaign, file=str(campaign.file), command=command)
     return dag
 
 
-def removals_task(dag: DAG, campaign_name: str) -> Any:
-    """A task of its own, because one that fails or is skipped updates no asset."""
-    return task(dag=dag, outlets=[removals_asset(campaign_name)], trigger_rule="all_done")(announce_removals)()
+def add_steps(campaign: Outline | None, **settings: Any) -> tuple[StepOperator, StepOperator, StepOperator]:
+    """To the current DAG and group. Returns ingest, score and publish. A file that cannot be read has no `campaign`."""
+    ingest = last = StepOperator(action="ingest", **settings)
+    for step in LATER_STEPS:
+        last = StepOperator(action=step, after=last, **settings)
+    outlets = [list_asset(campaign.name)] if campaign else []
+    publish = PublishOperator(action="publish", after=last, outlets=outlets, **settings)
+    if campaign and campaign.has_opt_outs:
+        # A task of its own, because one that fails or is skipped updates no asset.
+        outlets = [removals_asset(campaign.name)]
+        StepOperator(action="announce_removals", after=ingest, outlets=outlets, trigger_rule="all_done", **settings)
+    return ingest, last, publish
 
 
-def new_dag(name: str, description: str, schedule: str | None, zone: str) -> DAG:
+def new_dag(outline: Outline, description: str, zone: str) -> DAG:
+    # With no start date, any past date can be run or backfilled.
     return DAG(
-        f"liftline_{name}",
+        f"liftline_{outline.name}",
         description=description,
-        schedule=_timetable(schedule, zone),
-        # Airflow gives a date before the start date a green run with no tasks.
-        start_date=pendulum.datetime(2000, 1, 1, tz=zone),
+        schedule=_timetable(outline.schedule, zone) if outline.schedule else None,
         catchup=False,
-        # Unpausing fires the last missed tick at once, so a person does that.
-        is_paused_upon_creation=bool(schedule),
+        max_active_runs=MAX_ACTIVE_RUNS,
+        # A person turns the schedule on.
+        is_paused_upon_creation=bool(outline.schedule),
         tags={"liftline"},
         default_args={"retries": RETRIES, "retry_delay": timedelta(minutes=1), "retry_exponential_backoff": 2.0},
         params={
@@ -73,10 +71,9 @@ def new_dag(name: str, description: str, schedule: str | None, zone: str) -> DAG
     )
 
 
-def _timetable(schedule: str | None, zone: str) -> CronTriggerTimetable | None:
-    """Named outright: under Airflow's other cron timetable, as-of would lag a whole period."""
-    if not schedule:
-        return None
-    if not croniter.is_valid(schedule, strict=True):
-        raise InputError(f"schedule is '{schedule}'. Write a cron expression such as '0 6 * * 1', or '@weekly'.")
-    return CronTriggerTimetable(schedule, timezone=zone)
+def _timetable(schedule: str, zone: str) -> CronTriggerTimetable:
+    """Named outright: under Airflow's other cron timetable, as-of would lag a whole period.
+
+    Triggering a new DAG unpauses it. A trial must not set off the last missed date too, which would publish.
+    """
+    return CronTriggerTimetable(schedule, timezone=zone, run_immediately=timedelta(minutes=5))

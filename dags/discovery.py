@@ -1,6 +1,8 @@
 """Finds the campaign files in a folder, and gives each a DAG. Those of a programme share its DAG."""
 
+import os
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -9,68 +11,62 @@ from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from liftline.dags.campaign import campaign_dag
+from liftline.dags.notes import write_note
+from liftline.dags.outline import BrokenFile, Outline, members_of, outline_of, read_keys
 from liftline.dags.programme import programme_dag
-from liftline.dags.text import as_identifier, as_markdown, run_note
-from liftline.pipelines.config.campaign import Campaign, load_campaign, read_yaml
-from liftline.pipelines.config.programme import Programme, is_programme, keys_of, load_programme, named_campaigns
-from liftline.pipelines.errors import InputError
+from liftline.dags.text import as_identifier, as_markdown, printable
 
 CAMPAIGN_KEYS = {"name", "experiment", "outcome", "campaigns"}
 
 
-def campaign_dags(folder: Path | str) -> dict[str, DAG]:
-    """By DAG id. Looks in `folder` and its immediate subfolders."""
+def campaign_dags(folder: Path | str, command: Sequence[Path | str] | Path | str | None = None) -> dict[str, DAG]:
+    """By DAG id. Looks in `folder` and its immediate subfolders.
+
+    `command` is the program that starts Liftline on a worker, with any arguments. By default that is the Liftline in
+    Airflow's own environment. Parsing never runs it.
+    """
     folder = Path(folder).absolute()
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Name the folder that holds the campaign files.")
-    campaigns: dict[Path, Campaign | Programme] = {}
-    problems: dict[Path, str] = {}
-    members: set[Path] = set()
-    for path in sorted(path for pattern in ("[!.]*.y*ml", "[!.]*/[!.]*.y*ml") for path in folder.glob(pattern)):
+        raise NotADirectoryError(f"{folder} is not a folder. Name the folder that holds the campaign files.")
+    program = list(map(os.fspath, [command] if isinstance(command, Path | str) else command or []))
+    outlines, members, problems = _read_folder(folder)
+    dags, uses = [], Counter(outline.name for outline in outlines.values())
+    for path, outline in outlines.items():
         try:
-            members |= {path.parent / file for file in named_campaigns(keys_of(path))} - {path}
-            campaigns[path] = load_programme(path) if is_programme(path) else load_campaign(path)
-        # Whatever is wrong with one file, the other campaigns must keep their DAGs.
-        except Exception as error:
-            if _meant_as_campaign(path):
-                problems[path] = _problem(path, error)
-
-    dags, uses = [], Counter(campaign.name for campaign in campaigns.values())
-    for path, campaign in campaigns.items():
-        try:
-            if uses[campaign.name] > 1:
-                raise InputError(f"Another campaign file is also named '{campaign.name}'. Give each its own name.")
-            if isinstance(campaign, Programme):
-                dag = programme_dag(path, campaign)
+            if uses[outline.name] > 1:
+                raise BrokenFile(f"Another campaign file is also named '{outline.name}'. Give each its own name.")
+            if outline.members:
+                dag = programme_dag(outline, outlines, program)
             elif path in members:
                 continue
             else:
-                dag = campaign_dag(path, campaign)
+                dag = campaign_dag(outline, program)
             # Or Airflow would, and blame the file that called this function.
             dag.validate()
             dags.append(dag)
         except Exception as error:
             problems[path] = _problem(path, error)
-    dags += [_broken_dag(_printable(str(path.relative_to(folder))), problem) for path, problem in problems.items()]
+    dags += [_broken_dag(printable(str(path.relative_to(folder))), problem) for path, problem in problems.items()]
     return {dag.dag_id: dag for dag in dags}
 
 
+def _read_folder(folder: Path) -> tuple[dict[Path, Outline], set[Path], dict[Path, str]]:
+    """The files that could be read, those that a programme names, and what is wrong with the rest."""
+    outlines, members, problems = {}, set[Path](), {}
+    for path in sorted(path for pattern in ("[!.]*.y*ml", "[!.]*/[!.]*.y*ml") for path in folder.glob(pattern)):
+        try:
+            if not CAMPAIGN_KEYS.isdisjoint(keys := read_keys(path)):
+                members |= set(members_of(path, keys)) - {path}
+                outlines[path] = outline_of(path, keys)
+        # Whatever is wrong with one file, the other campaigns must keep their DAGs.
+        except Exception as error:
+            problems[path] = _problem(path, error)
+    return outlines, members, problems
+
+
 def _problem(path: Path, error: Exception) -> str:
-    problem = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return _printable(problem if str(path) in problem else f"{path}: {problem}")
-
-
-def _printable(text: str) -> str:
-    """Airflow's database takes neither a null character nor a file name that is not UTF-8."""
-    return text.replace("\0", "").encode(errors="replace").decode()
-
-
-def _meant_as_campaign(path: Path) -> bool:
-    try:
-        contents = read_yaml(path)
-    except Exception:
-        return True
-    return not isinstance(contents, dict) or not CAMPAIGN_KEYS.isdisjoint(contents)
+    problem = str(error) if isinstance(error, BrokenFile) else f"{type(error).__name__}: {error}"
+    return printable(problem if str(path) in problem else f"{path}: {problem}")
 
 
 def _broken_dag(file: str, problem: str) -> DAG:
@@ -89,7 +85,7 @@ def _broken_dag(file: str, problem: str) -> DAG:
 
     @task(dag=dag, retries=0)
     def read_campaign_file(**context: Any) -> None:
-        context["ti"].update_dagrun_note(run_note([problem]))
+        write_note(context, [problem])
         raise AirflowFailException(problem)
 
     read_campaign_file()

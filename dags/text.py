@@ -19,7 +19,18 @@ def run_note(paragraphs: list[str], earlier: str | None = None) -> str:
     ours, room = as_markdown(paragraphs), NOTE_LENGTH - len(END_OF_OURS) - len(theirs)
     if not paragraphs or room < 2:
         return theirs
-    return (ours if len(ours) <= room else ours[: room - 2] + "…\n") + END_OF_OURS + theirs
+    return (ours if len(ours) <= room else _shortened(ours, room - 2) + "…\n") + END_OF_OURS + theirs
+
+
+def _shortened(text: str, length: int) -> str:
+    """To whole sentences, since part of a figure or of its range would mislead. Failing that, to whole words."""
+    kept = re.match(r".*(\n|[.?!] )|.* ", text[:length], re.DOTALL)
+    return kept[0] if kept else ""
+
+
+def printable(text: str) -> str:
+    """Airflow's database takes neither a null character nor a file name that is not UTF-8."""
+    return text.replace("\0", "").encode(errors="replace").decode()
 
 
 def as_identifier(text: str) -> str:

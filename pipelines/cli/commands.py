@@ -227,5 +227,11 @@ def airflow(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def task(arguments: argparse.Namespace) -> int:
+    from liftline.pipelines.cli.task.serving import serve
+
+    return serve()
+
+
 def _exit_status(run: Run) -> int:
     return EXIT_HELD if run.record.status in ("held", "awaiting_approval") else 0

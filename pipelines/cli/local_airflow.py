@@ -47,7 +47,7 @@ def serve(campaigns: Path, port: int) -> None:
             with output.open("wb") as written:
                 started[output] = subprocess.Popen(
                     [sys.executable, "-m", "airflow", *command],
-                    env=_environment(home, port),
+                    env=environment_of(home, port),
                     cwd=home,
                     stdin=subprocess.DEVNULL,
                     stdout=written,
@@ -63,7 +63,7 @@ def serve(campaigns: Path, port: int) -> None:
         for service in SERVICES:
             start(service)
         deadline = time.monotonic() + START_SECONDS
-        while not _is_healthy(address):
+        while not is_healthy(address):
             _watch(started)
             if time.monotonic() > deadline:
                 raise OSError(f"Airflow did not start within {START_SECONDS} s. See the logs in {home}.")
@@ -93,7 +93,7 @@ def _prepare(home: Path) -> str:
     return str(json.loads(passwords.read_text())["admin"])
 
 
-def _environment(home: Path, port: int) -> dict[str, str]:
+def environment_of(home: Path, port: int) -> dict[str, str]:
     # A shell set up for another Airflow must not point this one at that database.
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW__", "AIRFLOW_CONFIG"))
@@ -112,7 +112,7 @@ def _environment(home: Path, port: int) -> dict[str, str]:
     }
 
 
-def _is_healthy(address: str) -> bool:
+def is_healthy(address: str) -> bool:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         with direct.open(f"{address}/api/v2/monitor/health", timeout=5) as answer:

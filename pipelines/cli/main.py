@@ -171,6 +171,7 @@ def _parser() -> argparse.ArgumentParser:
     airflow.add_argument("folder", type=Path, help="the folder of campaign files")
     airflow.add_argument("--port", type=int, default=8080, help="on 127.0.0.1 (default: %(default)s)")
     airflow.set_defaults(command=do.airflow)
+    commands.add_parser("task", help="do the work of an Airflow task; the DAGs call this").set_defaults(command=do.task)
     return parser
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -36,6 +35,14 @@ def from_uri(uri: str) -> Credentials:
     return Credentials(host, parts.port, login, password, schema[1:], extra, _conn_type(parts.scheme))
 
 
+def from_fields(fields: dict[str, Any]) -> Credentials:
+    """From Airflow's JSON form of a connection."""
+    extra = fields.get("extra") or {}
+    known = {key: fields.get(key) for key in ("host", "port", "login", "password", "schema")}
+    extra = json.loads(extra) if isinstance(extra, str) else extra
+    return Credentials(**known, extra=extra, conn_type=_conn_type(fields.get("conn_type")))
+
+
 def _conn_type(written: str | None) -> str | None:
     """As Airflow normalises it. A URI's scheme cannot hold an underscore."""
     return "postgres" if written == "postgresql" else (written or "").replace("-", "_") or None
@@ -47,23 +54,22 @@ def from_environment(connection: str) -> Credentials:
     if not (given := os.environ.get(variable, "").strip()):
         raise InputError(f"The connection '{connection}' is not defined. Outside Airflow, set {variable}.")
     try:
-        if not given.startswith("{"):
-            return from_uri(given)
-        fields = json.loads(given)
-        extra = fields.get("extra") or {}
-        known = {key: fields.get(key) for key in ("host", "port", "login", "password", "schema")}
-        extra = json.loads(extra) if isinstance(extra, str) else extra
-        return Credentials(**known, extra=extra, conn_type=_conn_type(fields.get("conn_type")))
+        return from_fields(json.loads(given)) if given.startswith("{") else from_uri(given)
     except ValueError, TypeError, AttributeError:
         raise InputError(f"{variable} is not a connection. Write it as JSON, or as a percent-encoded URI.") from None
 
 
-# A DAG's task puts Airflow's own lookup here.
-LOOKUP: ContextVar[Callable[[str], Credentials]] = ContextVar("lookup", default=from_environment)
+_lookup: Callable[[str], Credentials] = from_environment
+
+
+def use_lookup(lookup: Callable[[str], Credentials]) -> None:
+    """For the rest of the process, and all its threads. `liftline task` asks Airflow."""
+    global _lookup
+    _lookup = lookup
 
 
 def credentials_of(connection: str | None) -> Credentials:
-    return LOOKUP.get()(connection) if connection else Credentials()
+    return _lookup(connection) if connection else Credentials()
 
 
 def without_secrets(error: Exception, secrets: Iterable[str | None]) -> str:

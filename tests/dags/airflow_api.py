@@ -13,11 +13,11 @@ def free_port():
         return server.getsockname()[1]
 
 
-def eventually(condition, seconds=400):
+def eventually(condition, seconds=400, every=1):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(1)
+        time.sleep(every)
     return found
 
 
@@ -56,6 +56,26 @@ class Airflow:
         eventually(lambda: self.call("GET", run)["state"] in ("success", "failed"))
         tasks = self.call("GET", f"{run}/taskInstances")["task_instances"]
         return self.call("GET", run) | {"tasks": {task["task_id"]: task for task in tasks}}
+
+    def states(self, run):
+        return {task["task_id"]: task["state"] for task in self.call("GET", f"{run}/taskInstances")["task_instances"]}
+
+    def clear(self, run, task):
+        """With the tasks after it."""
+        dag, run_id = (self.call("GET", run)[key] for key in ("dag_id", "dag_run_id"))
+        options = {"include_downstream": True, "only_failed": False, "dry_run": False}
+        self.call("POST", f"dags/{dag}/clearTaskInstances", dag_run_id=run_id, task_ids=[task], **options)
+
+    def question(self, run, task="publish"):
+        eventually(lambda: self.states(run)[task] in ("awaiting_input", "deferred", "failed", "upstream_failed"))
+        return self.call("GET", f"{run}/taskInstances/{task}/-1/hitlDetails")
+
+    def answer(self, run, option, task="publish"):
+        self.call("PATCH", f"{run}/taskInstances/{task}/-1/hitlDetails", chosen_options=[option])
+
+    def report(self, run):
+        _, dag, _, run_id = run.split("/")
+        return self.http.get(f"/liftline/report/{dag}/{run_id}").text
 
     def announcements(self, dag):
         return [event["extra"] for event in self.call("GET", f"assets/events?source_dag_id={dag}")["asset_events"]]

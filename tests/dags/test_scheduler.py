@@ -1,200 +1,198 @@
-"""`liftline airflow`, with its real scheduler and UI. The tests share one Airflow, and run in order."""
+"""Real schedulers, from the built wheels, with sources in PostgreSQL, `out` on S3 and no disk in common.
 
-import os
-import shutil
+The tests of each version share one Airflow, and run in order.
+"""
+
+import json
 import signal
 import subprocess
+from contextlib import ExitStack
+from types import SimpleNamespace
 
-import httpx
 import pandas as pd
-import psutil
 import pytest
-from selenium import webdriver
-from selenium.webdriver.common.by import By
+from adbc_driver_postgresql import dbapi
 
-from liftline.pipelines.runner import STEPS, run_campaign
-from liftline.pipelines.store.history import list_runs, live_record
-from tests.campaigns import (
-    BIN,
-    END,
-    ROOT,
-    ids_in,
-    logs_campaign,
-    make_logs,
-    make_table,
-    snapshot,
-    table_campaign,
-    write_ids,
-)
-from tests.dags.airflow_api import Airflow, eventually, free_port
+from liftline.pipelines.runner import STEPS
+from tests.campaigns import logs_campaign, make_logs, make_table, table_campaign
+from tests.dags.airflow_api import eventually, free_port
+from tests.dags.deployment import CONSTRAINTS, deployed_airflow, install_liftline, without_our_python
+from tests.dags.test_compose import postgres_command
+from tests.pipelines.programme.test_programme import edit
+from tests.s3 import s3_server
 
 pytestmark = pytest.mark.slow
-AS_OF = "2026-03-23T12:00"
+AS_OF, PASSWORD = "2026-03-23T12:00", "s3cret-of-the-crm"
+pinned = pytest.mark.skipif(not CONSTRAINTS.exists(), reason="set AIRFLOW_CONSTRAINTS to a folder of <version>.txt")
+VERSIONS = [pytest.param("3.2.1", marks=[pinned, pytest.mark.long]), pytest.param("3.3.1", marks=pinned), "3.4"]
+SOURCES = {
+    "people": {"id": "user_id"},
+    "exposures": {"id": "user_id", "time": "sent_at", "arm": "variant", "wave": "batch"},
+    "events": {"id": "user_id", "time": "ts", "type": "action", "value": "amount"},
+    "suppress": {"id": "user_id"},
+}
+
+
+class Database:
+    def __init__(self, stack):
+        port = free_port()
+        self.command = postgres_command({"POSTGRES_USER": "crm", "POSTGRES_PASSWORD": PASSWORD}, port, stack)
+        self.uri = f"postgresql://crm:{PASSWORD}@127.0.0.1:{port}/crm"
+        self.connection = {"conn_type": "postgres", "host": "127.0.0.1", "port": port, "schema": "crm"}
+        self.connection |= {"login": "crm", "password": PASSWORD}
+        self.start()
+        stack.callback(self.stop)
+
+    def start(self):
+        self.process = subprocess.Popen(self.command, cwd="/")
+        eventually(lambda: subprocess.run(["pg_isready", "--quiet", "--dbname", self.uri]).returncode == 0)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait()
+
+    def write(self, **tables):
+        with dbapi.connect(self.uri, autocommit=True) as db, db.cursor() as cursor:
+            for name, rows in tables.items():
+                cursor.adbc_ingest(name, rows.reset_index(drop=True), mode="replace")
+
+
+def write_campaign(folder, **settings):
+    file = logs_campaign(folder, make_logs(100))
+    for export in [*folder.glob("*.csv"), *folder.glob("*.parquet")]:
+        export.unlink()
+    in_postgresql = {"path": "postgresql://", "connection": "crm"}
+    edit(file, sources={name: in_postgresql | {"table": name} | keys for name, keys in SOURCES.items()}, **settings)
+    return file
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("campaigns")
-    logs_campaign(folder / "demo")
-    weekly = logs_campaign(folder / "weekly", make_logs(waves=4))
-    weekly.write_text(weekly.read_text().replace("name: demo", "name: weekly\nschedule: 0 6 * * 1"))
-    suppress = {"suppress": {"path": "stop.csv", "id": "id"}}
-    table_campaign(folder / "asks", make_table(), sources=suppress, name="asks", publish={"approval": True})
-    write_ids(folder / "asks" / "stop.csv", [])
-    table_campaign(folder / "useless", make_table(effect=lambda table: 0), name="useless")
-    split = {"control": "control", "split": {"control": 0.2, "mail": 0.8}}
-    table_campaign(folder / "unsound", make_table(), name="unsound", experiment=split)
-    (folder / "torn.yml").write_text("name: [")
-    (dags := folder / ".airflow" / "dags").mkdir(parents=True)
-    example = (ROOT / "examples" / "crm_import.py").read_text()
-    (dags / "crm_import.py").write_text(example)
-    (dags / "crm_asks.py").write_text(example.replace('"demo"', '"asks"').replace("crm_import", "crm_asks"))
-    return folder
+def world(tmp_path_factory):
+    """The servers, Liftline's environment, and the list that its command line makes."""
+    folder, logs = tmp_path_factory.mktemp("world"), make_logs()
+    with ExitStack() as stack:
+        database, s3 = Database(stack), stack.enter_context(s3_server(folder / "s3"))
+        opted_out = logs.people[["user_id"]].head(20)
+        database.write(people=logs.people, exposures=logs.exposures, events=logs.events, suppress=opted_out)
+        liftline, file = install_liftline(folder), write_campaign(folder / "by_hand")
+        environment = without_our_python() | {"AIRFLOW_CONN_CRM": database.uri}
+        subprocess.run([liftline / "bin/liftline", "run", file, "--as-of", AS_OF], env=environment, check=True)
+        by_hand = (file.parent / "out/demo/latest/targets.csv").read_bytes()
+        yield SimpleNamespace(database=database, s3=s3, liftline=liftline, by_hand=by_hand, opted_out=opted_out)
 
 
-@pytest.fixture(scope="module")
-def server(folder):
-    command = [BIN / "liftline", "airflow", folder, "--port", str(free_port())]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        yield process
-        process.terminate()
+@pytest.fixture(scope="module", params=VERSIONS)
+def airflow(request, world, tmp_path_factory):
+    folder, bucket = tmp_path_factory.mktemp("airflow"), world.s3.new_bucket()
+    campaigns, out = folder / "campaigns", {"path": f"s3://{bucket}/liftline", "connection": "aws_default"}
+    write_campaign(campaigns / "demo", out=out)
+    table_campaign(campaigns / "asks", make_table(3000), name="asks", out=out, publish={"approval": True})
+    (campaigns / "torn.yml").write_text("name: [")
+    world.database.write(suppress=world.opted_out)
+    aws = {"conn_type": "aws", "login": world.s3.user, "password": world.s3.secret}
+    secrets = {"aws_default": aws | {"extra": {"endpoint_url": world.s3.endpoint, "region_name": "us-east-1"}}}
+    with deployed_airflow(request.param, folder, campaigns, world.liftline, secrets) as airflow:
+        airflow.wait_for_dags("liftline_demo", "crm_import")
+        airflow.call("POST", "connections", connection_id="crm", **world.database.connection)
+        airflow.call("PATCH", "dags/crm_import", is_paused=False)
+        airflow.campaigns = campaigns
+        airflow.stored = lambda key: world.s3.client.get_object(Bucket=bucket, Key=f"liftline/{key}")["Body"].read()
+        airflow.live = lambda name: airflow.stored(
+            json.loads(airflow.stored("demo/latest.json"))["folder"].partition("/liftline/")[2] + f"/{name}"
+        )
+        yield airflow
 
 
-@pytest.fixture(scope="module")
-def airflow(server):
-    airflow = Airflow.started_by(server)
-    airflow.wait_for_dags("crm_import", "crm_asks", "liftline_demo")
-    for dag in ("crm_import", "crm_asks"):
-        airflow.call("PATCH", f"dags/{dag}", is_paused=False)
-    return airflow
+def logs_of(airflow, pattern="*"):
+    return "".join(path.read_text() for path in airflow.home.glob(f"logs/dag_id=*/*/task_id={pattern}/*.log"))
 
 
-def test_two_campaigns_at_once_and_the_list_is_the_clis(airflow, folder, tmp_path):
-    started = [airflow.trigger("liftline_demo", as_of=AS_OF), airflow.trigger("liftline_useless")]
-    published, held = map(airflow.finished, started)
-    assert {task["state"] for task in published["tasks"].values()} == {"success"}
-    assert held["start_date"] < published["end_date"] and published["start_date"] < held["end_date"]
-    by_hand = run_campaign(logs_campaign(tmp_path), AS_OF)
-    assert snapshot(folder / "demo/out/demo")["targets.csv"] == (by_hand.dir / "targets.csv").read_bytes()
-    assert [event["targets"] for event in airflow.announcements("liftline_demo")] == [by_hand.record.targets]
-
-    assert (held["tasks"]["publish"]["state"], held["note"][:27]) == ("skipped", "Held: nothing was published")
-    assert not airflow.announcements("liftline_useless")
-
-
-def test_the_crm_example_imports_the_list(airflow, folder):
-    (run,) = eventually(lambda: airflow.runs("crm_import"))
-    assert airflow.finished(run)["state"] == "success"
-    out = folder / "demo/out/demo"
-    assert (out / "crm" / "crm_inbox.csv").read_bytes() == snapshot(out)["targets.csv"]
+def test_the_list_is_the_clis_although_the_database_restarts_in_mid_run(airflow, world):
+    started = airflow.trigger("liftline_demo", as_of=AS_OF)
+    eventually(lambda: airflow.states(started)["ingest"] in ("success", "failed"))
+    world.database.stop()
+    try:
+        eventually(lambda: {"up_for_retry", "failed"} & set(airflow.states(started).values()), every=0.5)
+    finally:
+        world.database.start()
+    run = airflow.finished(started)
+    assert [run["tasks"][step]["state"] for step in STEPS] == ["success"] * len(STEPS), run["note"]
+    assert max(task["try_number"] for task in run["tasks"].values()) > 1
+    assert airflow.live("targets.csv") == world.by_hand
+    assert [event["targets"] for event in airflow.announcements("liftline_demo")] == [world.by_hand.count(b"\n") - 1]
+    assert (run["note"][:18], "Published: contact" in airflow.report(started)) == ("Published: contact", True)
+    assert not list(airflow.campaigns.rglob("out"))
 
 
-def test_an_expired_list_is_a_backfill_and_is_not_announced(airflow, folder):
-    run = airflow.finished(airflow.trigger("liftline_asks", as_of=AS_OF))
-    assert (run["tasks"]["publish"]["state"], "so this list expired on" in run["note"]) == ("skipped", True)
-    assert [record.status for record in list_runs(folder / "asks/out/asks")] == ["backfill"]
-    assert not airflow.announcements("liftline_asks")
-
-
-def test_clearing_train_reruns_from_there(airflow, folder):
+def test_logs_say_what_was_done_and_no_secret_is_in_them_or_in_an_xcom(airflow, world):
+    assert "Read events from postgresql://" in logs_of(airflow, "ingest")
+    assert "Checks: " in logs_of(airflow, "validate")
     (run,) = airflow.runs("liftline_demo")
-    before = snapshot(folder / "demo/out/demo")["targets.csv"]
-    airflow.call(
-        "POST",
-        "dags/liftline_demo/clearTaskInstances",
-        dag_run_id=airflow.call("GET", run)["dag_run_id"],
-        task_ids=["train"],
-        include_downstream=True,
-        only_failed=False,
-        dry_run=False,
-    )
-    tasks = airflow.finished(run)["tasks"]
-    assert [tasks[step]["try_number"] for step in STEPS] == [1, 1, 1, 1, 2, 2, 2, 2]
-    assert (tasks["publish"]["state"], snapshot(folder / "demo/out/demo")["targets.csv"]) == ("success", before)
+    entries = airflow.call("GET", f"{run}/taskInstances/~/xcomEntries")["xcom_entries"]
+    xcoms = [
+        airflow.call("GET", f"{run}/taskInstances/{each['task_id']}/xcomEntries/{each['key']}") for each in entries
+    ]
+    everything = logs_of(airflow) + json.dumps(xcoms)
+    assert "Qini curve" in everything
+    assert not [word for word in (PASSWORD, world.s3.secret, "great_expectations", "dbt.") if word in everything]
 
 
-def test_a_failed_validation_is_not_retried_and_says_why(airflow):
-    run = airflow.finished(airflow.trigger("liftline_unsound"))
-    assert (run["state"], run["tasks"]["validate"]["try_number"]) == ("failed", 1)
-    assert run["note"].startswith("Rejected at validate: Sample ratio mismatch")
+def test_the_crm_example_imports_the_list(airflow, world):
+    (run,) = eventually(lambda: airflow.runs("crm_import"))
+    assert (airflow.finished(run)["state"], airflow.stored("demo/crm/crm_inbox.csv")) == ("success", world.by_hand)
+
+
+def test_clearing_a_run_that_published_is_a_new_attempt(airflow, world):
+    (run,) = airflow.runs("liftline_demo")
+    first = airflow.announcements("liftline_demo")[0]["run_id"]
+    record = airflow.stored(f"demo/runs/{first}/run.json")
+    airflow.clear(run, "score")
+    assert airflow.finished(run)["note"].startswith("This is attempt 2.")
+    assert (airflow.stored(f"demo/runs/{first}/run.json"), airflow.live("targets.csv")) == (record, world.by_hand)
+    assert json.loads(airflow.live("run.json"))["run_id"] == f"{first}-attempt-2"
+
+
+def test_a_refusal_is_not_retried_and_opt_outs_still_reach_the_crm(airflow, world):
+    leaving = [line.partition(",")[0] for line in world.by_hand.decode().splitlines()[1:6]]
+    world.database.write(suppress=pd.concat([world.opted_out, pd.DataFrame({"user_id": leaving})]))
+    file, imports = airflow.campaigns / "demo/campaign.yml", len(airflow.runs("crm_import"))
+    file.write_text(file.read_text().replace('"table": "people"', '"table": "gone"'))
+    run = airflow.finished(started := airflow.trigger("liftline_demo"))
+    ingest, announce = run["tasks"]["ingest"], run["tasks"]["announce_removals"]
+    assert (run["state"], ingest["try_number"], announce["state"]) == ("failed", 1, "success")
+    assert (run["note"][:19], "Rejected: nothing" in airflow.report(started)) == ("Rejected at ingest:", True)
+    eventually(lambda: airflow.runs("crm_import")[imports:])
+    for each in airflow.runs("crm_import"):
+        airflow.finished(each)
+    assert sorted(airflow.stored("demo/crm/crm_removals.csv").decode().split()[1:]) == sorted(leaving)
+    assert airflow.stored("demo/crm/crm_inbox.csv") == world.by_hand
+
+
+def test_approval_waits_for_a_person(airflow):
+    run = airflow.trigger("liftline_asks")
+    for answer, state, lists in [("Do not publish", "skipped", 0), ("Publish", "success", 1)]:
+        question = airflow.question(run)
+        assert "Effect of 'mail'" in question["body"] and "publish a list of" in question["subject"]
+        assert "Waiting for approval" in airflow.report(run)
+        airflow.answer(run, answer)
+        assert airflow.finished(run)["tasks"]["publish"]["state"] == state
+        assert len(airflow.announcements("liftline_asks")) == lists
+        if not lists:
+            airflow.clear(run, "publish")
+    assert "Approved by admin" in airflow.report(run)
+
+
+def test_nobody_is_shown_the_request_of_an_earlier_list(airflow):
+    (run,) = airflow.runs("liftline_asks")
+    airflow.clear(run, "score")
+    question = airflow.question(run)
+    if airflow.version == "3.4":
+        assert "attempt-2" in question["body"]
+    else:
+        assert "use \\`liftline approve\\`" in airflow.finished(run)["note"]
 
 
 def test_a_broken_file_is_a_red_dag(airflow):
     (dag,) = airflow.call("GET", "dags?tags=broken")["dags"]
     run = airflow.finished(eventually(lambda: airflow.runs(dag["dag_id"]))[0])
     assert (run["state"], "torn.yml is not valid YAML" in run["note"]) == ("failed", True)
-
-
-def test_backfills_never_replace_the_latest_list(airflow, folder):
-    out = run_campaign(folder / "weekly" / "campaign.yml", "2026-03-03").out
-    before = snapshot(out)
-    airflow.call("POST", "backfills", dag_id="liftline_weekly", from_date="2026-03-08T00:00Z", to_date=f"{END}Z")
-    eventually(lambda: len(airflow.runs("liftline_weekly")) == 3)
-    airflow.call("PATCH", "dags/liftline_weekly", is_paused=False)
-    assert [airflow.finished(run)["state"] for run in airflow.runs("liftline_weekly")[:3]] == ["success"] * 3
-    backfilled = sorted(record.as_of for record in list_runs(out) if record.status == "backfill")
-    assert backfilled == list(pd.date_range("2026-03-09T06:00Z", periods=3, freq="7D"))
-    assert (snapshot(out), airflow.announcements("liftline_weekly")) == (before, [])
-
-
-def test_approval_waits_for_a_person(airflow, folder):
-    out = folder / "asks/out/asks"
-    draft = airflow.trigger("liftline_asks", do_not_publish=True)
-    declined, approved = airflow.trigger("liftline_asks"), airflow.trigger("liftline_asks")
-    assert airflow.finished(draft)["note"].startswith("Draft, not published")
-    for run, answer, state in [(declined, "Do not publish", "skipped"), (approved, "Publish", "success")]:
-        (question,) = eventually(lambda run=run: airflow.call("GET", f"{run}/hitlDetails")["hitl_details"])
-        assert "Effect of 'mail'" in question["body"] and "publish a list of" in question["subject"]
-        assert not (out / "latest").exists()
-        airflow.call("PATCH", f"{run}/taskInstances/publish/-1/hitlDetails", chosen_options=[answer])
-        assert airflow.finished(run)["tasks"]["publish"]["state"] == state
-    assert (live_record(out).approved_by, len(airflow.announcements("liftline_asks"))) == ("admin", 1)
-    assert airflow.finished(eventually(lambda: airflow.runs("crm_asks"))[0])["state"] == "success"
-    assert (out / "crm" / "crm_inbox.csv").read_bytes() == snapshot(out)["targets.csv"]
-
-
-def test_opt_outs_reach_the_crm_although_the_run_is_rejected(airflow, folder):
-    out = folder / "asks/out/asks"
-    leaving, sent = set(sorted(ids_in(out / "latest"))[:200]), (out / "crm" / "crm_inbox.csv").read_bytes()
-    write_ids(folder / "asks" / "stop.csv", leaving)
-    (folder / "asks" / "table.csv").write_text("")
-    run = airflow.finished(airflow.trigger("liftline_asks"))
-    states = [run["tasks"][task]["state"] for task in ("ingest", "announce_removals")]
-    assert (run["state"], states) == ("failed", ["failed", "success"])
-    airflow.finished(eventually(lambda: airflow.runs("crm_asks")[1:])[0])
-    assert (ids_in(out / "crm", "crm_removals.csv"), ids_in(out / "latest") & leaving) == (leaving, set())
-    assert (out / "crm" / "crm_inbox.csv").read_bytes() == sent
-
-
-def test_a_browser_logs_in_and_sees_the_report(airflow, tmp_path):
-    run_id = airflow.runs("liftline_demo")[0].rpartition("/")[2]
-    assert httpx.get(f"{airflow.address}/liftline/report/liftline_demo/{run_id}", trust_env=False).status_code == 401
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
-    flags = ["headless", "window-size=1600,1000", f"user-data-dir={tmp_path}", *(f"disable-{name}" for name in quiet)]
-    for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.implicitly_wait(90)
-        browser.get(f"{airflow.address}/dags/liftline_demo/runs/{run_id}")
-        browser.find_element(By.NAME, "username").send_keys("admin")
-        browser.find_element(By.NAME, "password").send_keys(airflow.password + "\n")
-        browser.find_element(By.CSS_SELECTOR, "a[href*='liftline-report']").click()
-        browser.switch_to.frame(browser.find_element(By.TAG_NAME, "iframe"))
-        assert browser.find_element(By.CSS_SELECTOR, ".decision h2").text.startswith("Published: contact")
-        assert "Qini curve" in browser.find_element(By.TAG_NAME, "figure").text
-
-
-def test_it_listens_on_loopback_only_and_stops_cleanly(airflow, server):
-    family = psutil.Process(server.pid).children(recursive=True)
-    listening = {
-        connection.laddr.ip
-        for connection in psutil.net_connections()
-        if connection.status == "LISTEN" and connection.pid in {process.pid for process in family}
-    }
-    assert listening == {"127.0.0.1"}
-    server.send_signal(signal.SIGINT)
-    assert server.wait(120) == 0
-    assert not psutil.wait_procs(family, 10)[1]
