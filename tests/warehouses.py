@@ -157,7 +157,7 @@ class MockDatabricks:
                 types = [SPARK_TYPES.get(type.lower(), type.lower()) for _, type, *_ in columns]
                 self._result = pa.table({"col_name": [name for name, *_ in columns], "data_type": types})
             else:
-                self._result = self.database.execute(translated).to_arrow_table()
+                self._result = self.database.execute(translated).to_arrow_reader().read_all()
         except (duckdb.Error, sqlglot.errors.SqlglotError, ValueError) as error:
             raise ServerOperationError(str(error)) from error
 

@@ -89,6 +89,7 @@ class BigQuery(Warehouse):
 
     def _own_identity(self, scopes: list[str]) -> tuple[Any, str | None]:
         import google.auth
+        from google.oauth2 import service_account
 
         for key in ("key_secret_name", "idp_issuer_url"):
             if key in self._extra:
@@ -99,7 +100,10 @@ class BigQuery(Warehouse):
         if not keys:
             return google.auth.default(scopes)
         try:
-            return google.auth.load_credentials_from_dict(self._key(self._extra[keys[0]]), scopes)
+            info = self._key(self._extra[keys[0]])
+            if keys == ["credential_config_file"]:
+                return google.auth.load_credentials_from_dict(info, scopes)
+            return service_account.Credentials.from_service_account_info(info, scopes=scopes), info.get("project_id")
         except OSError, ValueError, TypeError, AttributeError, google.auth.exceptions.DefaultCredentialsError:
             raise self.unusable(f"has a '{keys[0]}' that is no readable JSON key of Google's. Correct it.") from None
 

@@ -47,6 +47,10 @@ AS_TEXT = {
 }
 # SQLSTATEs: a lost connection, a cancelled or timed-out statement, and an internal error.
 OUTAGE_STATES = ("08003", "08006", "57014", "XX000")
+# A login that fails has one class and SQLSTATE, whether the password is wrong or the server is down.
+OUTAGE_WORDS = re.compile(
+    r"HTTP request failed|deadline exceeded|error status: (5\d\d|408|429)|Failed to login.*timed out"
+)
 
 
 class Snowflake(Warehouse):
@@ -62,7 +66,9 @@ class Snowflake(Warehouse):
         os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
         import snowflake.connector
 
-        return closing(snowflake.connector.connect(**self.options()))
+        db = snowflake.connector.connect(**self.options())
+        db.telemetry_enabled = False
+        return closing(db)
 
     def options(self) -> dict[str, Any]:
         given, extra = self.credentials, extras_of(self.credentials, "extra__snowflake__")
@@ -125,6 +131,7 @@ class Snowflake(Warehouse):
         from snowflake.connector import errors
 
         is_lost = isinstance(error, errors.OperationalError | errors.InternalError)
+        is_lost |= bool(OUTAGE_WORDS.search(str(error)))
         return is_lost or getattr(error, "sqlstate", None) in OUTAGE_STATES or is_network_outage(error)
 
     def columns(self, db: Any, rows: str) -> list[ServerColumn]:
