@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ import pytest
 from benchmarks.closed_loop import World
 from liftline.pipelines.cli.summary import of_run
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.programme.runner import run_programme
 from liftline.pipelines.report.decision import approval_question
 from liftline.pipelines.runner import approve, decline, run_campaign
 from liftline.pipelines.store.folder import LIST_FILES
 from liftline.pipelines.store.ledger import assignments_of, read_assignments
 from liftline.pipelines.store.record import read_record
+from liftline.pipelines.store.run import Run
 from liftline.pipelines.tools.explain import explain
 from liftline.pipelines.tools.forget import forget
 from liftline.pipelines.tools.what_if import what_if
@@ -93,7 +96,8 @@ def test_an_experiment_that_expired_or_was_declined_is_never_sent(held, ending):
 
 @pytest.mark.slow
 def test_an_experiment_never_replaces_a_newer_list(held):
-    newer = run_campaign(table_campaign(held.home, make_table()))
+    make_table().to_csv(held.home / "table.csv", index=False)
+    newer = run_campaign(held.home / "campaign.yml")
     approve(held, "ann")
     assert (held.record.status, read_record(held.out / "latest").run_id) == ("backfill", newer.record.run_id)
 
@@ -158,3 +162,50 @@ def test_no_second_experiment_goes_out_while_the_first_waits_for_its_outcomes(tm
     world.live(2, world.published(2)["id"])
     record = world.run(3).record
     assert (record.status, record.why_no_proposal) == ("held", "outcomes_pending")
+
+
+@pytest.mark.slow
+def test_households_and_a_crms_files_come_through_approval(tmp_path):
+    homes = make_table(900, effect=lambda table: 0.04).drop(columns="id")
+    table = homes.loc[np.repeat(homes.index, 1 + homes.index % 2)].reset_index(names="home")
+    table = table.assign(id=[f"{number:05}" for number in table.index], mail=lambda rows: rows["id"] + "@example.org")
+    write_ids(tmp_path / "stop.csv", ["00001"])
+    campaign = table_campaign(
+        tmp_path,
+        table,
+        sources={"suppress": {"path": "stop.csv", "id": "id"}},
+        experiment={"control": "control", "cluster": "home"},
+        policy=POLICY | {"unit": "household"},
+        publish={"formats": ["klaviyo"], "contacts": {"email": "mail"}},
+    )
+    run = run_campaign(campaign)
+    drawn = pd.read_parquet(run.dir / "proposal.parquet").query("arm == 'mail' and listed_as != person_id").iloc[0]
+    write_ids(tmp_path / "stop.csv", ["00001", drawn["person_id"]])
+    proposed = run.record.proposal.targets
+    approve(run, "ann")
+    listed, sent = targets(run.out / "latest"), pd.concat(map(pd.read_csv, run.out.glob("latest/crm/*/send/*.csv")))
+    assert len(listed) == len(sent) == proposed - 1 and listed["household"].is_unique
+    assert drawn["listed_as"] not in set(listed["person_id"])
+
+
+@pytest.mark.slow
+def test_in_a_programme_an_experiment_takes_only_the_people_and_money_that_are_left(tmp_path):
+    for name, table in (("proven", make_table()), ("unproven", make_table(effect=lambda table: 0.03))):
+        settings = {"source": {"path": f"{name}.csv"}, "policy": {"value": 20, "costs": {"mail": 0.5}}}
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+        table_campaign(tmp_path, name=name, **settings).rename(tmp_path / f"{name}.yml")
+    programme = {"name": "crm", "campaigns": ["unproven.yml", "proven.yml"], "budget": 1600}
+    (tmp_path / "crm.yml").write_text(json.dumps(programme))
+    records = run_programme(tmp_path / "crm.yml").campaigns
+    run = Run.open(Path(records["unproven"].dir), tmp_path)
+    assert has_no_list(run) and 0 < run.record.proposal.spend <= 1600 - records["proven"].spend
+
+    (tmp_path / "crm.yml").write_text(json.dumps(programme | {"budget": records["proven"].spend + 1}))
+    with pytest.raises(InputError, match="of its budget"):
+        approve(run, "ann")
+    assert has_no_list(run) and run.record.can_be_approved
+
+    (tmp_path / "crm.yml").write_text(json.dumps(programme))
+    approve(run, "ann")
+    ours, theirs = (set(read_assignments(Path(record.dir))["person_id"]) for record in records.values())
+    assert run.record.status == "published" and ours.isdisjoint(theirs)
