@@ -10,8 +10,8 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr, ndtri
 
 from liftline.models.core.estimate import Interval
-from liftline.models.core.trial import CONTROL, Trial
-from liftline.models.evaluation.evaluator import POWER, PolicyEvaluator
+from liftline.models.core.trial import CONTROL
+from liftline.models.evaluation.evaluator import POWER, Evidence, PolicyEvaluator
 from liftline.models.evaluation.gate import ModelTest, Verdict
 from liftline.models.evaluation.sizing import (
     FEWEST_UNITS,
@@ -47,29 +47,24 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A list that a further experiment might prove. Figures are per person contacted."""
+    """A list that a further experiment might prove."""
 
-    chosen: np.ndarray
-    """Each held-out row's message."""
-    gain: Interval
-    error: float
+    is_listed: np.ndarray
+    """For each row that measured it."""
+    z: float
+    is_shown_to_lose: bool
+    gain_if_it_pays: float
+    """Per person contacted."""
     information: float
-    """The sum of p(1 - p) over the rows that measured it, where p is their chance of contact."""
-
-    @property
-    def gain_if_it_pays(self) -> float:
-        """The mean of the normal posterior, cut off at 0."""
-        z = self.gain.estimate / self.error
-        return float(self.error * (z + np.exp(-(z**2) / 2 - log_ndtr(z)) / math.sqrt(2 * math.pi)))
+    """The sum of p(1 - p) over its rows, where p is their chance of contact."""
 
     def growth_to_prove(self, verdict: Verdict) -> float:
         """How many times its information must be added, given that the evidence at hand stays as it is."""
-        so_far, sought = self.gain.estimate / self.error, self.gain_if_it_pays / self.error
 
         def shortfall(log_growth: float) -> float:
             growth = math.exp(log_growth)
             bar = verdict.next_bar(growth) * math.sqrt(1 + growth)
-            return float(bar + ndtri(POWER) * math.sqrt(growth) - so_far - sought * growth)
+            return float(bar + ndtri(POWER) * math.sqrt(growth) - self.z - _mean_if_positive(self.z) * growth)
 
         # Less than as much again would spend a look at the evidence on too little.
         if shortfall(0) <= 0:
@@ -80,12 +75,11 @@ class Candidate:
 class Planner:
     """The held-out rows stand in for the `eligible` people."""
 
-    def __init__(self, test: ModelTest, verdict: Verdict, trial: Trial, eligible: int) -> None:
-        """`trial` has all the rows that still count as evidence, held out or not."""
-        self._test, self._verdict, self._trial, self._eligible = test, verdict, trial, eligible
+    def __init__(self, test: ModelTest, verdict: Verdict, eligible: int) -> None:
+        self._test, self._verdict, self._trial, self._eligible = test, verdict, test.experiment.trial, eligible
         self._evaluator = evaluator = test.held_out
         self._policy, self._messages = evaluator.policy, max(int(evaluator.policy.in_use.sum()), 1)
-        self._people_per_row = people_per_unit(trial) if self._policy.one_per_household else 1
+        self._people_per_row = people_per_unit(self._trial) if self._policy.one_per_household else 1
         self.fewest_rows = FEWEST_UNITS * self._messages
         self._options = evaluator.options(test.predicted)
         self._ranked = Ranked.sample(evaluator.units(test.predicted), evaluator.limits, evaluator.share)
@@ -94,7 +88,7 @@ class Planner:
         """The smallest experiment that does. Evidence of other people than the audience is not relevant."""
         candidates = list(self._candidates()) if is_relevant else []
         most, to_search = self._most_rows(), self._rows_to_search(is_relevant)
-        if not to_search and candidates and all(candidate.gain.high < 0 for candidate in candidates):
+        if not to_search and candidates and all(candidate.is_shown_to_lose for candidate in candidates):
             return "cannot_pay"
         if not most:
             return "out_of_reach"
@@ -119,19 +113,18 @@ class Planner:
 
     def _candidates(self) -> Iterator[Candidate]:
         """The model's list, its favourites even if it expects them to lose, and everyone."""
-        evaluator, verdict = self._evaluator, self._verdict
-        for chosen in (evaluator.by_model(self._test.predicted), self._favourites()[evaluator.unit]):
-            yield from _measured(evaluator, chosen, chosen)
-        everyone = self._test.experiment
-        to_all = everyone.all_get(verdict.best_message)
-        yield from _measured(everyone, to_all, evaluator.all_get(verdict.best_message))
+        held_out, experiment, favourites = self._evaluator, self._test.experiment, self._favourites()
+        yield from _candidate(held_out, held_out.by_model(self._test.predicted), self._verdict.targeted)
+        yield from _candidate(held_out, favourites, held_out.evidence(favourites))
+        to_all = experiment.all_get(self._verdict.best_message)
+        yield from _candidate(experiment, to_all, experiment.evidence(to_all))
 
     def _favourites(self) -> np.ndarray:
         surplus = np.where(self._policy.in_use, surplus_at(self._options, self._ranked.prices), -np.inf)
         best = surplus.argmax(axis=1)
         order = np.lexsort((np.random.default_rng(0).random(len(best)), -surplus.max(axis=1) / self._options.rows))
         best[order[math.ceil(SHARE_SUITED * len(best)) :]] = NO_CONTACT
-        return best
+        return np.asarray(best[self._evaluator.unit])
 
     def _most_rows(self) -> int:
         """That one list can test. As in any exploration, a message gets at most half of its cap."""
@@ -155,11 +148,15 @@ class Planner:
         contacted = np.array([self._rate(size) * (aim := self._aim(size)).tilt[aim.band(options)] for size in sizes])
         noise = self._messages / contacted + 1 / (1 - contacted)
         # Only some of the new rows will judge a model, as only some of these did.
-        people = self._eligible * len(self._evaluator.trial) / len(self._trial)
+        judged = self._eligible * len(self._evaluator.trial) / len(self._trial)
         for candidate in candidates:
-            if (is_listed := candidate.chosen[sample] != NO_CONTACT).any():
-                added = people * is_listed.mean() / noise[:, is_listed].mean(axis=1)
-                wanted = candidate.information * candidate.growth_to_prove(self._verdict)
+            if candidate.is_listed.all():
+                # Everyone's test gives each person the same weight, so the least tested count most against it.
+                added = self._eligible / noise.mean(axis=1)
+            else:
+                added = judged * np.mean(candidate.is_listed[sample] / noise, axis=1)
+            wanted = candidate.information * candidate.growth_to_prove(self._verdict)
+            if added[-1]:
                 rows = sizes[np.argmax(added >= wanted)] if added[-1] >= wanted else most * wanted / added[-1]
                 yield float(rows), candidate.gain_if_it_pays
 
@@ -185,9 +182,14 @@ class Planner:
         return math.ceil(self._messages * people * (1 - (error_to_find / error) ** 2) / self._people_per_row)
 
 
-def _measured(evaluator: PolicyEvaluator, chosen: np.ndarray, among_held_out: np.ndarray) -> Iterator[Candidate]:
+def _mean_if_positive(z: float) -> float:
+    """Of a normal distribution with that mean and a standard deviation of 1."""
+    return float(z + np.exp(-(z**2) / 2 - log_ndtr(z)) / math.sqrt(2 * math.pi))
+
+
+def _candidate(evaluator: PolicyEvaluator, chosen: np.ndarray, found: Evidence) -> Iterator[Candidate]:
     """Nothing if the list is empty, or was never tested."""
-    is_listed = chosen != NO_CONTACT
-    if is_listed.any() and (found := evaluator.evidence(chosen, 1 / is_listed.mean())).error:
-        information = np.nansum(1 / pick(evaluator.scores.noise, chosen)[is_listed])
-        yield Candidate(among_held_out, found.gain, found.error, float(information))
+    if (share := evaluator.share_contacted(chosen)) and found.error and math.isfinite(found.z):
+        information = np.nansum(1 / pick(evaluator.scores.noise, chosen)[chosen != NO_CONTACT])
+        sought = found.error * _mean_if_positive(found.gain.estimate / found.error) / share
+        yield Candidate(chosen != NO_CONTACT, found.z, found.gain.high < 0, sought, float(information))

@@ -7,7 +7,7 @@ from liftline.pipelines.store.record import RunRecord
 
 RETURN_THE_RESULTS = (
     "This campaign's outcomes stand in its data, so Liftline will not see the results by itself. Add every row of "
-    "the run's assignments.parquet to the data as a new wave, with its arm, its probability and its outcome."
+    "the experiment's assignments.parquet to the data as a new wave, with its arm, its probability and its outcome."
 )
 
 
@@ -31,7 +31,8 @@ def way_on(record: RunRecord) -> str:
                 "largest size that the limits and the audience allow. Change the message, or widen those."
             )
         case "outcomes_pending":
-            return "An experiment that should settle it has gone out, and its outcome windows are still open."
+            waiting = "An experiment that should settle it has gone out, and its outcomes are not in the data yet."
+            return f"{waiting} {RETURN_THE_RESULTS}" if record.outcome and record.outcome.is_logged else waiting
         case "no_room":
             return "An experiment could settle it, but no people or money are left for one this time."
     return ""

@@ -34,7 +34,7 @@ from liftline.pipelines.training.incumbent import Judged
 from liftline.pipelines.training.learning import fold_models
 from liftline.pipelines.training.new_messages import plan_tests
 from liftline.pipelines.training.outcome_parts import effects_by_part
-from liftline.pipelines.training.proposing import propose
+from liftline.pipelines.training.proposing import propose, rows_awaiting_results
 from liftline.pipelines.training.rules import describe_rules
 from liftline.pipelines.training.segments import supported_segments
 
@@ -67,6 +67,7 @@ class TestsPlanned(StepResult):
     new_messages: dict[str, MessageTest]
     proposal: Proposal | None
     why_no_proposal: WhyNoProposal | None
+    rows_awaiting_results: int
 
 
 def evaluate(run: Run, engine: Engine) -> list[StepResult]:
@@ -115,10 +116,13 @@ def evaluate(run: Run, engine: Engine) -> list[StepResult]:
         return judging.judge(standard, rows)[0].verdict
 
     outliers = review_outliers(run.folder, evidence.data, evidence.adjustment, verdict, judge)
-    record = found.added_to(run.record).changed(new_messages=tests)
-    recent = evidence.data.trial.take(evidence.recent)
-    proposal, why_none = propose(record, judged.test, verdict, recent, audience["eligible"])
-    return [found, TestsPlanned(new_messages=tests, proposal=proposal, why_no_proposal=why_none), outliers]
+    pending = rows_awaiting_results(run.record, precedents.records)
+    record = found.added_to(run.record).changed(new_messages=tests, rows_awaiting_results=pending)
+    proposal, why_none = propose(record, judged.test, verdict, audience["eligible"])
+    planned = TestsPlanned(
+        new_messages=tests, proposal=proposal, why_no_proposal=why_none, rows_awaiting_results=pending
+    )
+    return [found, planned, outliers]
 
 
 def _cross_fitted_outcomes(run: Run, data: Dataset) -> np.ndarray:

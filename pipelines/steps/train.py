@@ -58,7 +58,7 @@ def train(run: Run, engine: Engine) -> TrainResult:
     fades, doubts = {}, list[str]()
     if run.campaign.model.fade:
         remembered = find_precedents(run.folder, run.campaign, run.record.arms).fades
-        fades = find_fades(data, sample, kept & ~data.held_out, remembered)
+        fades = find_fades(data, sample, kept & ~data.held_out, remembered, run.record.sign)
         if (moved_in := last_move(fades)) and moved_in not in remembered:
             doubts = review_move(moved_in, run.folder.details("event_days") or {}, run.campaign.outcome.events)
 

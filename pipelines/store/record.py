@@ -160,6 +160,8 @@ class RunRecord(BaseModel, frozen=True):
     proposal: Proposal | None = None
     """The experiment that would settle a held run. With the rule `test`, the list is that experiment."""
     why_no_proposal: WhyNoProposal | None = None
+    rows_awaiting_results: int = 0
+    """Of earlier experiments. A proposal is that much smaller."""
     gain: Interval | None = None
     """What the rule gained over sending nothing, per eligible person: in profit with policy.value, else in outcomes."""
     alternatives: dict[str, Interval] = {}

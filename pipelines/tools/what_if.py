@@ -184,7 +184,7 @@ class _List:
         judged = record.changed(policy=settings.model_copy(update={"budget": None})) if is_shared else record
         verdict = judge(test := self.stored.test(judged, held_out_only=False), self.stored.standard)
         record = record.changed(rule=verdict.rule, best_arm=verdict.best_arm)
-        proposal, _ = propose(record, test, verdict, self.stored.evidence.trial, self.stored.eligible)
+        proposal, _ = propose(record, test, verdict, self.stored.eligible)
         return _List.draw(self.stored, record.changed(proposal=proposal), test, verdict.selection)
 
     @property

@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 
 from liftline.models.core.trial import Trial
-from liftline.models.evaluation.change import find_change
+from liftline.models.evaluation.change import find_change, find_collapse
 from liftline.models.learners import OneModel
 from liftline.pipelines.store.dataset import Dataset
 from liftline.pipelines.training.claims import Precedents
 from liftline.pipelines.training.samples import Sample
 
 
-def find_fades(data: Dataset, sample: Sample, seen: np.ndarray, remembered: dict[str, float]) -> dict[str, float]:
-    """Only the `seen` rows play a part, so the held-out ones can still judge what is learnt after a move.
+def find_fades(
+    data: Dataset, sample: Sample, seen: np.ndarray, remembered: dict[str, float], sign: int
+) -> dict[str, float]:
+    """Only the `seen` rows can find any move, so the held-out ones can still judge what is learnt after it.
 
     A model explains a move away through features that grow from week to week. So the one that looks
     for moves does not learn from the newest wave, and those that earlier runs found are `remembered`.
@@ -24,8 +26,11 @@ def find_fades(data: Dataset, sample: Sample, seen: np.ndarray, remembered: dict
     while len(pd.unique(period[recent := seen & since(data, last_move(fades))])) > 1:
         before_newest = seen & (period < period[recent].max())
         model = OneModel().fit_trial(sample.features_of(before_newest), faded(data, fades).take(before_newest))
-        features = sample.features_of(recent)
-        change = find_change(features, data.trial.take(recent), period[recent], model.predict_outcomes(features))
+        rows = sample.kept & since(data, last_move(fades))
+        predicted = model.predict_outcomes(sample.features_of(rows))
+        change = find_collapse(data.trial.take(rows), period[rows], predicted, sign) or find_change(
+            sample.features_of(recent), data.trial.take(recent), period[recent], predicted[recent[rows]]
+        )
         if not change:
             break
         fades[data.rows["wave"][period == change.period].iloc[0]] = change.fade

@@ -20,20 +20,19 @@ def error_to_aim_by(record: RunRecord, trial: Trial) -> float | None:
 
 
 def propose(
-    record: RunRecord, test: ModelTest, verdict: Verdict, trial: Trial, eligible: int
+    record: RunRecord, test: ModelTest, verdict: Verdict, eligible: int
 ) -> tuple[Proposal | None, WhyNoProposal | None]:
-    """`trial` has the rows that still count."""
     # A new message's test goes out by itself, and must not carry rows that nobody agreed to.
     if verdict.rule != "hold" or (tests_due(record) and not record.policy.test_if_held):
         return None, None
-    planner = Planner(test, verdict, trial, eligible)
-    # Nothing can be proven where too few of those rows are of people like the audience.
+    planner = Planner(test, verdict, eligible)
+    # Nothing can be proven where too few of the rows are of people like the audience.
     is_relevant = verdict.standard.error_rate > 0
     if isinstance(experiment := planner.settle(MOST_LISTS, is_relevant), str):
         return None, experiment
     # In a survey, only those who answer count.
     known, blank = record.counts["known_outcomes"], record.counts["blank_outcomes"]
-    needed = people_short(math.ceil(experiment.needed * (known + blank) / known), _pending_rows(record))
+    needed = people_short(math.ceil(experiment.needed * (known + blank) / known), record.rows_awaiting_results)
     if not needed:
         return None, "outcomes_pending"
     rows = min(
@@ -49,9 +48,14 @@ def propose(
     return proposal, None
 
 
-def _pending_rows(record: RunRecord) -> int:
-    """Of the experiments whose windows are all still open. A model's list announced a forecast, and is none."""
+def rows_awaiting_results(record: RunRecord, earlier_lists: list[RunRecord]) -> int:
+    """Of the experiments that have gone out, and of which the data shows nothing yet."""
+    if record.outcome and record.outcome.is_logged:
+        known = record.counts["known_outcomes"]
+        tests = [each for each in earlier_lists if each.rule == "test" and each.counts["known_outcomes"] == known]
+        return sum({each.wave: each.targets for each in tests}.values())
     waves = {wave.wave for wave in record.waves}
+    # A model's list announced a forecast, and teaches far less.
     return sum(
         account.contacted - account.contacted_always
         for account in record.open_accounts
