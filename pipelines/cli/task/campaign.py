@@ -28,7 +28,9 @@ def campaign_action(task: Task, stack: ExitStack) -> Result:
     is_drawn = (
         run.record.can_be_approved or run.record.approved_by or (request.answer and run.record.status != "running")
     )
-    is_due = step != "publish" or not is_drawn
+    # If only the table failed, only the table is tried again.
+    lacks_only_table = run.record.status == "published" and run.record.table_error
+    is_due = step != "publish" or not (is_drawn or lacks_only_table)
     if is_due and run.record.status == "published":
         run = copy_as_new_attempt(run, request.run_id)
     task.tell_address(run.address)

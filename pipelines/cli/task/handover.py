@@ -11,6 +11,7 @@ from liftline.pipelines.core.wording import moment
 from liftline.pipelines.report.decision import approval_question, headline
 from liftline.pipelines.report.findings import findings
 from liftline.pipelines.runner import approve, decline
+from liftline.pipelines.steps.table import update_table
 from liftline.pipelines.store.access import latest_location
 from liftline.pipelines.store.history import is_backfill, live_record
 from liftline.pipelines.store.record import RunRecord
@@ -34,6 +35,7 @@ def announce_removals(run: Run | None) -> Result:
         return Result("refused", f"Opt-outs could not be taken off the latest list. {error}")
     if not run or not (live := live_record(run.out)) or not live.counts.get("withdrawn"):
         return Result("skipped", "Nobody on the latest list has opted out.")
+    update_table(run)
     log.info("%s people were taken off the list of run %s", f"{live.counts['withdrawn']:,}", live.run_id)
     return Result(event=_event(run.out, live))
 
@@ -90,6 +92,7 @@ def _ending(run: Run) -> Result:
     elif record.valid_until and record.valid_until <= datetime.now(UTC):
         why = "The list has expired since it was published."
     else:
+        update_table(run)
         return Result(event=_event(run.out, record))
     return Result("skipped", why, [why])
 

@@ -10,6 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from liftline.pipelines.core.database import Connection, connect, literal, read_parquet
+from liftline.pipelines.core.files import keep_private
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.publishing.table.base import Table
 from liftline.pipelines.publishing.table.rows import DUCKDB_TYPES, Kind
@@ -64,7 +65,10 @@ class DuckDBTable(Table):
 def duckdb_table(file: Path, name: str, campaign: str, doing: str) -> Iterator[Table]:
     try:
         with connect() as con:
+            is_new = not file.exists()
             _attach(con, file)
+            if is_new:
+                keep_private(file)
             yield DuckDBTable(con, DuckDBDialect(), name, campaign)
     except duckdb.Error as error:
         if is_full_disk(error):

@@ -15,6 +15,7 @@ from liftline.pipelines.core import aws
 from liftline.pipelines.errors import InputError
 from tests.pipelines.readers.test_outages import serving
 
+pytestmark = pytest.mark.slow
 ROLE = "arn:aws:iam::123456789012:role/liftline"
 
 

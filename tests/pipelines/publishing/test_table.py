@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -15,9 +16,11 @@ from liftline.pipelines.runner import approve, run_campaign
 from liftline.pipelines.steps.table import update_table
 from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.record import read_record
+from liftline.pipelines.store.run import Run
 from liftline.pipelines.tools.forget import forget
 from liftline.pipelines.tools.rollback import rollback
 from tests.campaigns import Killed, copy_of, files_that_mention, publish_again, snapshot, table_campaign
+from tests.dags.test_tasks import DagRun
 from tests.pipelines.publishing.tables import ODD_IDS, Publisher, published_without_a_table
 
 TABLE = {"path": "crm.duckdb", "table": "marketing.targets"}
@@ -65,6 +68,7 @@ def test_opt_outs_and_forgotten_people_leave_the_table(publisher):
     assert not forget(publisher.run.out, ["00011"]).table_errors
     assert publisher.rows(TABLE) == publisher.latest()
     assert len(publisher.latest()) == 1198
+    assert not (publisher.run.home / "crm.duckdb").stat().st_mode & 0o007
 
 
 @pytest.mark.parametrize(
@@ -129,7 +133,8 @@ class TestWeeks:
             publisher.publish_without("00010")
         assert snapshot(publisher.run.out) == before
 
-    @pytest.mark.parametrize("error", [pytest.param(OSError, marks=pytest.mark.long), Killed])
+    @pytest.mark.long
+    @pytest.mark.parametrize("error", [OSError, Killed])
     def test_a_write_that_broke_off_fails_the_step_and_is_mended(self, publisher, outage, error):
         publish_again(publisher.run)
         before = publisher.rows(TABLE)
@@ -144,7 +149,7 @@ class TestWeeks:
         assert publisher.rows(TABLE) == publisher.latest()
         assert not read_record(publisher.run.dir).table_error
 
-    def test_no_command_ends_well_while_the_table_is_behind(self, publisher, outage, capsys, monkeypatch):
+    def test_no_command_ends_well_while_the_table_is_behind(self, publisher, outage, capsys):
         publisher.configure(table=TABLE, approval=True)
         approval = ["approve", str(publisher.file), publish_again(publisher.run).run_id]
         for command in (approval, ["forget", "00010", "--campaign", str(publisher.file)]):
@@ -155,17 +160,28 @@ class TestWeeks:
             assert main(command) == 0
             assert publisher.rows(TABLE) == publisher.latest()
         assert not files_that_mention(publisher.run.out / "lists", "\n00010,")
+
+    def test_no_asset_is_updated_until_the_table_is_written(self, publisher, outage, monkeypatch):
+        def retried(action):
+            for _ in range(2):
+                assert dag_run.do(action).ending == "failed"
+            outage.end()
+            event = dag_run.do(action).event
+            assert publisher.rows(TABLE) == publisher.latest()
+            return event
+
+        dag_run = DagRun(publisher.file)
+        dag_run.address = str(publisher.run.dir)
         outage.begin()
-        publisher.opt_out("00011")
-        with pytest.raises(OSError, match="does not hold the latest list"):
-            publish_again(publisher.run)
-        assert publisher.run.record.status == "awaiting_approval"
-        outage.end()
-        publisher.opt_out("00011")
-        assert publisher.rows(TABLE) == publisher.latest()
-        # Now that it is up to date, a run which changes nothing does not need it.
+        assert retried("publish")["targets"] == 1200
+        assert len(list(publisher.run.out.glob("lists/*"))) == 2
+        outage.begin()
+        publisher.run = Run.open(Path(dag_run.address))
+        publisher.opt_out("00010")
+        assert retried("announce_removals")["targets"] == 1199
+        # A table that is up to date is not contacted.
         monkeypatch.setattr(syncing, "open_table", None)
-        publisher.opt_out("00011")
+        publisher.opt_out("00010")
 
     @pytest.mark.long
     def test_a_changed_setting_takes_effect_with_the_next_list(self, publisher):
@@ -207,6 +223,7 @@ class TestWeeks:
         assert publisher.rows(TABLE) == []
         assert len(renamed.rows(TABLE, campaign="renamed")) == live_record(renamed.run.out).targets
 
+    @pytest.mark.long
     def test_an_older_copy_of_the_campaign_cannot_overwrite_a_newer_list(self, publisher, tmp_path):
         shared = TABLE | {"path": str(tmp_path / "shared.duckdb")}
         publisher.configure(table=shared)
