@@ -152,7 +152,7 @@ def test_the_gates_range_for_profit_after_order_costs_holds_the_truth():
         evaluator = PolicyEvaluator(trial, None, order_policy(0.3, 6), None)
         evidence = evaluator.evidence(evaluator.all_get(0))
         # 0.3 * 0.2 * 50 gained, and 6 * 0.5 paid.
-        held.append((evidence.gain.low < 0 < evidence.gain.high, evidence.is_proven(0.025)))
+        held.append((evidence.gain.low < 0 < evidence.gain.high, evidence.is_proven(1.96)))
     covered, passed = np.mean(held, axis=0)
     assert 0.92 < covered < 0.98 and passed < 0.05
 
