@@ -5,6 +5,7 @@ It imports nothing of Liftline, so that an earlier release can be measured on th
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -34,6 +35,13 @@ MODEST = {
     "The same for all, and pays": (Modest(0.013, 0, 0.003), 35_000),
 }
 """Each with the size at which the search starts."""
+# Few people and large effects, so that many repetitions are quick. Only the z matters.
+SMALL = 6000
+NEAR_BREAK_EVEN = {
+    "The same for all, at a cost 5% above break-even": Modest(0.06, 0, 0.063),
+    "It varies a little, at a cost 10% above break-even": Modest(0.06, 0.025, 0.066),
+}
+AUDIENCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -67,23 +75,59 @@ def run_experiment(campaign: Modest, size: int, seed: int) -> tuple[People, tupl
     return people, (("control", "offer"), arm, 0 * arm, np.arange(size), np.bincount(arm)[arm] / size, outcome)
 
 
-def people_needed(passes: Callable[[int, int], bool], size: float, seeds: range) -> float:
+@dataclass(frozen=True)
+class Result:
+    rule: str
+    z: float
+    """Of the model's list."""
+    fit_on_all_rows: Callable[[], Any]
+    """Gives the model that would be published."""
+
+    def list_in(self, campaign: Modest) -> tuple[np.ndarray, float]:
+        """Who in a new audience would be listed, and the true profit from them."""
+        audience = draw_people(campaign, AUDIENCE, np.random.default_rng(0))
+        is_listed = np.ones(AUDIENCE, bool)
+        if self.rule == "targeted":
+            is_listed = self.fit_on_all_rows().predict(audience.features)[:, 0] > campaign.cost
+        return is_listed, float(np.sum(is_listed * (audience.uplift - campaign.cost)))
+
+
+Run = Callable[[Modest, int, int], Result]
+"""Of a campaign, at a size and a seed."""
+
+
+def people_needed(run: Run, campaign: Modest, size: float, seeds: range) -> str:
     """For 80% power, by a staircase: a pass shrinks the next experiment, and a failure grows it 4 times as much."""
-    sizes = []
+    sizes, profits = [], []
     for seed in seeds:
         sizes.append(size)
-        size *= np.exp(-STEP if passes(round(size), seed) else STEP * POWER / (1 - POWER))
-    return float(np.exp(np.log(sizes[BURN_IN:]).mean()))
+        passed = (found := run(campaign, round(size), seed)).rule != "hold"
+        # A list takes one more fit, so only some are drawn.
+        if passed and seed % 4 == 0:
+            profits.append(found.list_in(campaign)[1])
+        size *= np.exp(-STEP if passed else STEP * POWER / (1 - POWER))
+    return f"{np.exp(np.log(sizes[BURN_IN:]).mean()):,.0f} people; {_losses(profits)}"
 
 
-def measure_power(verdict: Callable[[Modest, int, int], tuple[str, float]], part: str, seeds: range) -> None:
-    """`verdict` gives the rule and the z of the model's list, for a campaign, a size and a seed."""
+def how_often_proven(run: Run, campaign: Modest, size: int, seeds: range) -> str:
+    z, profits = [], []
+    for seed in seeds:
+        z.append((found := run(campaign, size, seed)).z)
+        if found.rule != "hold":
+            profits.append(found.list_in(campaign)[1])
+    return f"{len(profits)} of {len(seeds)} proven, mean z {np.mean(z):.2f}; {_losses(profits)}"
+
+
+def _losses(profits: list[float]) -> str:
+    return f"{np.sum(np.less(profits, 0))} of {len(profits)} lists lose money, and they earn {sum(profits):,.0f} in all"
+
+
+def measure_power(run: Run, part: str, seeds: range) -> None:
     if part == "proven":
-        rules, z = zip(*(verdict(BARELY_PAYS, 80_000, seed) for seed in seeds), strict=True)
-        print(
-            f"{sum(rule != 'hold' for rule in rules)} of {len(seeds)} proven, mean z {np.mean(np.maximum(z, -3)):.2f}"
-        )
-        return
-    for name, (campaign, size) in MODEST.items():
-        needed = people_needed(lambda size, seed, of=campaign: verdict(of, size, seed)[0] != "hold", size, seeds)
-        print(f"{name}: {needed:,.0f} people", flush=True)
+        print(how_often_proven(run, BARELY_PAYS, 80_000, seeds), flush=True)
+    elif part == "losses":
+        for name, campaign in NEAR_BREAK_EVEN.items():
+            print(f"{name}: {how_often_proven(run, campaign, SMALL, seeds)}", flush=True)
+    else:
+        for name, (campaign, size) in MODEST.items():
+            print(f"{name}: {people_needed(run, campaign, size, seeds)}", flush=True)

@@ -1,6 +1,6 @@
 """How many people the gate needs to prove a modest campaign, and how right its figures then are.
 
-Run as `python -m benchmarks.power proven|people|coverage|cli [repetitions] [first seed]`.
+Run as `python -m benchmarks.power proven|people|losses|coverage|cli [repetitions] [first seed]`.
 """
 
 import json
@@ -13,22 +13,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.modest import BARELY_PAYS, Modest, People, draw_people, measure_power, run_experiment
+from benchmarks.modest import BARELY_PAYS, SMALL, Modest, People, Result, measure_power, run_experiment
 from benchmarks.processes import LIFTLINE
 from benchmarks.validity import in_sequence
 from liftline.models.core.estimate import Interval
 from liftline.models.core.trial import Trial
 from liftline.models.evaluation.forecast import choices_of
 from liftline.models.evaluation.gate import ModelTest, Verdict, judge
-from liftline.models.learners import Learner, OneModel
+from liftline.models.learners import OneModel
 from liftline.models.metrics.ranking import Ranking
 from liftline.models.targeting.no_contact import AgainstNoContact
 from liftline.models.targeting.options import NO_CONTACT
 from liftline.pipelines.publishing.forecast import expected_total
 
-AUDIENCE = 20_000
-# Few people and large effects, so that many repetitions are quick. Only the z matters.
-SMALL = 6000
 BY_STRENGTH = {
     "no effect": Modest(0, 0, 0),
     "weak": Modest(0.045, 0.035, 0.047),
@@ -44,9 +41,14 @@ def tested(campaign: Modest, size: int, seed: int) -> tuple[People, Trial, np.nd
     return people, trial, *in_sequence(people.features, trial, policy, f"campaign {seed}")
 
 
-def verdict(campaign: Modest, size: int, seed: int) -> tuple[str, float]:
-    found = judge(tested(campaign, size, seed)[-1])
-    return found.rule, found.targeted.z if found.targeted.error else 0
+def run(campaign: Modest, size: int, seed: int) -> Result:
+    people, trial, _, test = tested(campaign, size, seed)
+    return _result(people, trial, judge(test))
+
+
+def _result(people: People, trial: Trial, found: Verdict) -> Result:
+    z = found.targeted.z if found.targeted.error else 0
+    return Result(found.rule, z, lambda: OneModel().fit_trial(people.features, trial))
 
 
 def intervals_and_truth(campaign: Modest, size: int, seed: int) -> dict[str, tuple[Interval, float]]:
@@ -59,18 +61,12 @@ def intervals_and_truth(campaign: Modest, size: int, seed: int) -> dict[str, tup
         figures["gain"] = found.targeted.gain, np.mean(evaluator.weight * is_picked * (uplift - campaign.cost))
     if found.rule == "hold":
         return figures
-    return figures | _forecasts(campaign, OneModel().fit_trial(people.features, trial), test, found)
-
-
-def _forecasts(campaign: Modest, model: Learner, test: ModelTest, found: Verdict) -> dict[str, tuple[Interval, float]]:
-    audience = draw_people(campaign, AUDIENCE, np.random.default_rng(0))
-    is_listed = (model.predict(audience.features)[:, 0] > campaign.cost) | (found.rule == "everyone")
+    is_listed, truth = _result(people, trial, found).list_in(campaign)
     counts = {"model": is_listed.sum(), "not targeted": (~is_listed).sum()}
-    truth, choices = np.sum(is_listed * (audience.uplift - campaign.cost)), choices_of(test, found.for_everyone, 0, 0)
-    selections = {"plain forecast": None, "forecast": found.selection}
-    return {
+    choices = choices_of(test, found.for_everyone, 0, 0)
+    return figures | {
         name: (expected_total(asdict(choices.forecast(selection)), counts, "gain"), truth)
-        for name, selection in selections.items()
+        for name, selection in {"plain forecast": None, "forecast": found.selection}.items()
     }
 
 
@@ -105,8 +101,8 @@ def through_the_cli(seed: int) -> str:
 
 def main(part: str, repetitions: str = "100", first: str = "0") -> None:
     seeds = range(int(first), int(first) + int(repetitions))
-    if part in ("proven", "people"):
-        measure_power(verdict, part, seeds)
+    if part in ("proven", "people", "losses"):
+        measure_power(run, part, seeds)
     elif part == "coverage":
         for name, campaign in BY_STRENGTH.items():
             print(name, coverage(campaign, SMALL, seeds).round(4).to_string(), sep="\n", flush=True)
