@@ -20,6 +20,8 @@ from liftline.models.targeting.options import CAPS, NO_CONTACT, Options
 FLOOR_OF_LIST, FLOOR_OF_TEST = 0.5, 0.2
 # At a half a comparison is most precise. A test loses a ninth of that at two thirds, and costs less.
 HIGHEST_IN_LIST, HIGHEST_IN_TEST = 0.5, 2 / 3
+# Of the error. Plain Thompson sampling would explore twice over, since the floor does so too.
+TEMPERATURE = 0.4
 # A band needs enough contacts with each message to show its own variance.
 MOST_BANDS, FEWEST_PER_BAND = 4, 25
 
@@ -94,7 +96,7 @@ class Ranked:
             return Aim(self.prices, in_use, np.empty(0), np.ones(1))
         margins, unit_margin = np.unique(-_margin(options, self.prices, in_use), return_inverse=True)
         rows = np.bincount(unit_margin, options.rows)
-        expected = rows * _chances(log_ndtr(-margins / error), rows, rate, floor, highest)
+        expected = rows * _chances(log_ndtr(-margins / (TEMPERATURE * error)), rows, rate, floor, highest)
         starts = _band_starts(expected.cumsum() / expected.sum(), bands)
         tilt = np.add.reduceat(expected, starts) / np.add.reduceat(rows, starts) / rate
         return Aim(self.prices, in_use, -margins[starts[1:] - 1], tilt)
