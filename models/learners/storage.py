@@ -12,8 +12,12 @@ import numpy as np
 import xgboost
 
 from liftline.models.learners import BASELINES, LEARNERS, Learner, make_learner
+from liftline.models.learners.corrections.basis import Basis
+from liftline.models.learners.corrections.levels import LevelEffects
+from liftline.models.learners.corrections.smooth import SmoothEffects
+from liftline.models.learners.corrections.trees import EffectTrees
 from liftline.models.learners.joint import WithLaterMessages
-from liftline.models.learners.one_model import EffectTrees, TermsAndTrees
+from liftline.models.learners.one_model import Hurdle, TermsAndTrees
 from liftline.models.learners.per_message import BaselineAndEffects
 from liftline.models.learners.plain_one_model import OncePerArm
 from liftline.models.learners.regressions import Boosted, Linear, Neighbours, Standardised, Sum
@@ -23,14 +27,16 @@ from liftline.models.learners.terms.links import Link
 from liftline.models.learners.terms.model import TermModel
 from liftline.models.learners.uplift_forest import Forest
 
-FORMAT_VERSION = 1
-REGRESSIONS = (Boosted, Forest, Linear, Link, Neighbours, Standardised, Sum, TermModel)
+FORMAT_VERSION = 2
+REGRESSIONS = (Basis, Boosted, Forest, LevelEffects, Linear, Link, Neighbours, Standardised, Sum, TermModel)
 COMPOSITES = (
     AfterEncoding,
     BaselineAndEffects,
     EffectTrees,
+    Hurdle,
     OncePerArm,
     SequenceEncoder,
+    SmoothEffects,
     TermsAndTrees,
     WithLaterMessages,
 )

@@ -31,6 +31,20 @@ class Link:
     def mean(self, margin: np.ndarray) -> np.ndarray:
         return expit(margin) if self.kind == "logit" else np.exp(margin) if self.kind == "log" else margin
 
+    def margin(self, mean: np.ndarray) -> np.ndarray:
+        """The inverse of `mean`, kept finite."""
+        if self.kind == "identity":
+            return mean
+        mean = np.maximum(mean, 0.01 * self.average)
+        return np.log(mean) if self.kind == "log" else logit(np.minimum(mean, 1 - 0.01 * (1 - self.average)))
+
+    def shifted(self, mean: np.ndarray, by: np.ndarray) -> np.ndarray:
+        """The mean after its margin has moved `by` so much."""
+        if self.kind == "identity":
+            return mean + by
+        scaled = mean * np.exp(by)
+        return scaled if self.kind == "log" else scaled / (1 - mean + scaled)
+
     def slope(self, mean: np.ndarray) -> np.ndarray:
         return mean * (1 - mean) if self.kind == "logit" else mean if self.kind == "log" else np.ones_like(mean)
 

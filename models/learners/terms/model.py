@@ -68,11 +68,18 @@ class TermModel:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """Rows by arms."""
+        return self.of_bins(self.bins(features))
+
+    def bins(self, features: np.ndarray) -> np.ndarray:
+        """`columns` by rows."""
         codes = np.empty((len(self.columns), len(features)), np.uint8)
         for coded, column, cuts in zip(codes, self.columns, self.cuts, strict=True):
             coded[:] = bin_codes(np.ascontiguousarray(features[:, column]), cuts)
-        sums = np.empty((len(features), *self.coefficients.shape[1:]))
-        for start in range(0, len(features), BATCH_ROWS):
+        return codes
+
+    def of_bins(self, codes: np.ndarray) -> np.ndarray:
+        sums = np.empty((codes.shape[1], *self.coefficients.shape[1:]))
+        for start in range(0, len(sums), BATCH_ROWS):
             values = self._products(codes[:, start : start + BATCH_ROWS])
             sums[start : start + BATCH_ROWS] = np.tensordot(values.T.astype(float), self.coefficients, 1)
         linked = self.link.mean(sums[..., 0].clip(*self.margins))
