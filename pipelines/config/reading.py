@@ -48,7 +48,8 @@ class Source(Section):
     table: str | None = Field(default=None, description="The table or view, in a database or a catalog.")
     sheet: str | None = Field(default=None, description="The sheet, in a workbook that has several.")
     connection: str | None = Field(
-        default=None, description="The id of the Airflow connection that holds the credentials."
+        default=None,
+        description="The id of the Airflow connection to S3, PostgreSQL, Snowflake, BigQuery or Databricks.",
     )
     encoding: Encoding = Field(default="utf-8", description="The encoding of a text file.")
     decimal: Mark | None = Field(default=None, description="The decimal mark, where the values do not settle it.")

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from liftline.pipelines.config.campaign import Campaign
+from liftline.pipelines.config.reading import Source
 
 SCHEMA_FILE = "campaign.schema.json"
 QUOTED_NUMBER = r"^\s*[-+]?\.?\d[\d_.eE+-]*\s*$"
@@ -44,6 +45,9 @@ class AsWritten(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         section = super().model_schema(schema) | {"additionalProperties": False}
+        if issubclass(schema["cls"], Source):
+            section["required"] = [key for key in section["required"] if key != "path"]
+            section["anyOf"] = [{"required": [key]} for key in ("path", "table", "query")]
         return {key: value for key, value in section.items() if key not in ("title", "description")}
 
     def default_schema(self, schema: Any) -> JsonSchemaValue:

@@ -198,14 +198,15 @@ class OpenSource:
         return [self._fetched.file] if self._fetched else self.files
 
     def reader(self) -> TypedReader:
-        """For the fields as they stand now. The first call fetches them, if they are on a server."""
+        """For the fields as they stand now. If they are on a server, it fetches them."""
         sought = sought_in(self.source, self.name)
-        if self._remote and not self._fetched:
+        if self._remote:
             (header,) = self.files
             names = [str(field.column) for field in self.fields.values() if field.is_in(header)]
             time = self.fields[self.within.field].column if self.within else None
-            pushdown = Pushdown(self.con.driver, self._remote, header, self.source)
-            self._fetched = pushdown.fetch(names, sought, time, self.within)
+            if not (self._fetched and set(map(column_key, names)) <= self._fetched.file.columns.keys()):
+                pushdown = Pushdown(self.con.driver, self._remote, header, self.source)
+                self._fetched = pushdown.fetch(names, sought, time, self.within)
         uncounted = [] if self._fetched else sought
         return TypedReader(self.source, self.fields, self._files_to_read, self._every_line, uncounted, self.within)
 

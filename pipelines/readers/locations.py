@@ -53,6 +53,11 @@ class Remote(Located, ABC):
     columns: list[ServerColumn]
     dialect: Dialect
 
+    def __post_init__(self) -> None:
+        for name, times in Counter(column_key(column.name) for column in self.columns).items():
+            if times > 1:
+                raise InputError(f"{self.shown} has {times} columns named '{name}'. Give a 'query' that renames them.")
+
     @abstractmethod
     def whole(self, con: Connection) -> Located: ...
 

@@ -10,6 +10,7 @@ from typing import Any
 from liftline.pipelines.config.campaign import Campaign, load_campaign, read_yaml
 from liftline.pipelines.config.out import Out
 from liftline.pipelines.config.publish import Publish
+from liftline.pipelines.config.reading import CONNECTION, POSTGRESQL
 from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.files import PARTIAL, remove
 from liftline.pipelines.core.log import log
@@ -107,7 +108,9 @@ def _is_same_campaign(one: Settings, other: Settings) -> bool:
 
 
 def _location(source: Any) -> tuple[str | None, ...]:
-    return source["path"], source["connection"], source["table"], source["sheet"]
+    # For a table with a connection and no path, an earlier release stored the path postgresql://.
+    path = CONNECTION if source["path"] == POSTGRESQL[0] and source["connection"] else source["path"]
+    return path, source["connection"], source["table"], source["sheet"]
 
 
 def _read_other_rows(one: Settings, other: Settings) -> bool:

@@ -124,6 +124,13 @@ def test_an_opt_out_with_no_id_is_refused_for_the_columns_that_were_not_asked_fo
         ids(["a@example.org", "b@example.org"])
 
 
+def test_columns_that_differ_only_in_case_are_refused(tmp_path, databricks, monkeypatch):
+    _, server = store(databricks, tmp_path, {"id": [1], "ts": [SINCE]})
+    monkeypatch.setattr(databricks, "fetchall", lambda: [("id", "int"), ("ID", "int"), ("ts", "timestamp")])
+    with pytest.raises(InputError, match="2 columns named 'id'"):
+        read(tmp_path, **server)
+
+
 def test_batches_of_any_width_and_size_give_one_copy(tmp_path, monkeypatch):
     monkeypatch.setattr(copying, "MOST_GROUP_ROWS", 4)
     schema, values = pa.schema({"id": pa.decimal128(38, 0)}), [1, 2, 3, 300, 70_000, 2**40, 2**41]

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from google.cloud.bigquery import LoadJobConfig, SchemaField, Table
 
+from liftline.models.simulation.voters import simulate_voters
 from liftline.pipelines.config.campaign import read_yaml
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.sources import People
@@ -24,7 +25,8 @@ from liftline.pipelines.readers.warehouses.bigquery import BigQuery
 from liftline.pipelines.readers.warehouses.copying import ServerTable
 from liftline.pipelines.readers.warehouses.opening import warehouse_for
 from liftline.pipelines.runner import run_campaign
-from tests.campaigns import logs_campaign, make_logs, run_to, table_campaign, targets
+from liftline.pipelines.tools.demo import example, write_files
+from tests.campaigns import END, logs_campaign, make_logs, raw, run_to, table_campaign, targets
 from tests.pipelines.readers.test_pushdown import FILTERS, HOURS, TIMES, WITHIN, labelled_log, read
 from tests.pipelines.readers.test_servers import assert_no_secret, postgres  # noqa: F401
 from tests.warehouses import bigquery, bigquery_server, databricks, define, snowflake, snowflake_server  # noqa: F401
@@ -180,6 +182,30 @@ def test_bigquerys_storage_api_gives_the_rows_of_its_pages(tmp_path, bigquery, b
     monkeypatch.setattr("google.cloud.bigquery.table.RowIterator._get_next_page_response", None)
     streamed = copied(tmp_path, define(monkeypatch, "streaming", streaming), table=table["table"])
     assert streamed.sort_by("id") == paged.sort_by("id")
+
+
+def test_votes_surveys_lookups_and_lists_of_people_are_read_as_from_files(tmp_path, databricks):
+    tables = {f"{name}.csv": table for name, table in simulate_voters(1500, END).items()}
+    tables |= {
+        f"{name}.csv": tables["voters.csv"][["voter_id"]][n::50] for n, name in enumerate(("always", "suppress"))
+    }
+    campaign = read_yaml(file := write_files(tmp_path, example("voter"), tables))
+    campaign["sources"] |= {name: {"path": f"{name}.csv", "id": "voter_id"} for name in ("always", "suppress")}
+    file.write_text(json.dumps(campaign))
+    from_files = run_to("ingest", file)
+    for name, source in campaign["sources"].items():
+        databricks.database.register("given", tables[source.pop("path")])
+        databricks.database.execute(f"create table analytics.{name} as from given")
+        source |= {"connection": "databricks", "table": f"analytics.{name}"}
+    file.write_text(json.dumps(campaign))
+    from_tables = run_to("ingest", file)
+    assert (from_tables.record.counts, from_tables.record.columns) == (
+        from_files.record.counts,
+        from_files.record.columns,
+    )
+    for path in (from_files.work / "raw").iterdir():
+        one, other = (raw(run, path.stem) for run in (from_files, from_tables))
+        pd.testing.assert_frame_equal(*(each.sort_values(list(each), ignore_index=True) for each in (one, other)))
 
 
 def test_a_campaign_across_the_warehouses_gives_the_list_of_its_files(tmp_path, snowflake, bigquery, databricks):
