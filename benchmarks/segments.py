@@ -1,6 +1,6 @@
 """How often each segment's label is right: python -m benchmarks.segments [EXPERIMENTS [FIRST_SEED]]
 
-A model of 60% of an experiment is tested on the rest, and one of all of it labels a new audience. The truth is each
+Models are tested on an experiment as in a run, and one of all of it labels a new audience. The truth is each
 person's own baseline and effect, which in some campaigns depend on a trait that the features only hint at.
 """
 
@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from benchmarks.validity import in_sequence
 from liftline.models.core.estimate import Interval, SegmentEvidence
 from liftline.models.core.trial import CONTROL, Trial
 from liftline.models.learners import make_learner
-from liftline.models.metrics.effects import effect_scores, uplift_of
-from liftline.models.metrics.ranking import Ranking
+from liftline.models.targeting.no_contact import AgainstNoContact
 from liftline.models.targeting.segments import LABELS, segment_evidence, segments
 
-LEARNERS = ("one_model", "two_model", "dr_learner", "uplift_forest", "svm_upl")
+LEARNERS = ("one_model", "two_model", "uplift_forest", "svm_upl")
 AUDIENCE, WIDTH = 10_000, 8
 EVERY_LABEL = dict.fromkeys(LABELS, SegmentEvidence(0, Interval(0, 0, 0)))
 
@@ -54,14 +54,13 @@ def labels(campaign: Campaign, learner: str, seed: int) -> pd.DataFrame:
     """Each person's `true` label, the one that the model has `proposed`, and the one that is `given`."""
     random, size = np.random.default_rng(seed), campaign.people
     (features, chances), (audience, truth) = (draw_people(campaign, each, random) for each in (size, AUDIENCE))
-    arm, unseen = random.integers(2, size=size), random.random(size) < 0.4
+    arm = random.integers(2, size=size)
     outcome = 1.0 * (random.random(size) < np.choose(arm, chances.T))
     trial = Trial(("none", "offer"), arm, 0 * arm, np.arange(size), np.full(size, 0.5), outcome)
 
-    tested = make_learner(learner).fit_trial(features[~unseen], trial.take(~unseen)).predict_outcomes(features[unseen])
-    scores = effect_scores(held_out := trial.take(unseen), tested)
-    ranking = Ranking.by_best_arm(uplift_of(tested), scores, held_out)
-    evidence = segment_evidence(ranking, tested[:, CONTROL], scores.outcomes[:, CONTROL], 1, True)
+    _, test = in_sequence(features, trial, AgainstNoContact.free(1), f"campaign {seed}", make_learner(learner))
+    in_control = test.held_out.scores.outcomes[:, CONTROL]
+    evidence = segment_evidence(test.ranking, test.predicted[:, CONTROL], in_control, 1, True)
     predicted = make_learner(learner).fit_trial(features, trial).predict_outcomes(audience)
     kinds = {"true": (truth, EVERY_LABEL), "proposed": (predicted, EVERY_LABEL), "given": (predicted, evidence)}
     return pd.DataFrame(
@@ -77,7 +76,7 @@ def cell(people: pd.DataFrame, label: str) -> str:
     return f"{share_and_precision('proposed')} to {share_and_precision('given')}"
 
 
-def main(experiments: str = "3", first_seed: str = "1000") -> None:
+def main(experiments: str = "2", first_seed: str = "1000") -> None:
     print(f"| Campaign | {' | '.join(LABELS[:-1])} |\n{'|---' * len(LABELS)}|")
     seeds, found = range(int(first_seed), int(first_seed) + int(experiments)), []
 

@@ -25,6 +25,8 @@ from liftline.models.evaluation.looks import Looks, Question, sketch_of
 from liftline.models.evaluation.sequential import sequential_predictions
 from liftline.models.learners import Learner, OneModel, make_learner
 from liftline.models.learners.propensity import estimate_propensities
+from liftline.models.metrics.adjustment import adjustment_of
+from liftline.models.metrics.covariate import FOLDS
 from liftline.models.metrics.effects import average_effects, effect_scores
 from liftline.models.metrics.ranking import Ranking
 from liftline.models.simulation.shoppers import simulate_logs
@@ -161,12 +163,16 @@ def coverage(scenario: Scenario, repetitions: int) -> dict[str, float]:
 
     population = simulate(replace(scenario, people=600_000 // scenario.waves), seed=2**31)
     truth = {name: value.estimate for name, value in figures(population, population.uplift).items()}
-    truth["effect"] = population.uplift.mean()
+    truth["effect"] = truth["adjusted effect"] = population.uplift.mean()
     hits = []
     for seed in range(repetitions):
         experiment = simulate(scenario, seed)
         found = figures(experiment, effect_scores(experiment.trial).values[:, 0])
-        found["effect"] = average_effects(experiment.trial)["a"]
+        trial = experiment.trial
+        found["effect"] = average_effects(trial)["a"]
+        found["adjusted effect"] = average_effects(
+            trial, adjustment_of(trial, experiment.features, trial.unit % FOLDS)
+        )["a"]
         hits.append({name: value.low <= truth[name] <= value.high for name, value in found.items()})
     return pd.DataFrame(hits).mean().to_dict()
 

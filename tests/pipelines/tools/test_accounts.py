@@ -239,7 +239,7 @@ def test_the_totals_ranges_hold_the_truth():
 @pytest.mark.long
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_the_totals_ranges_hold_the_truth_95_times_in_100(scenario):
-    assert coverage(SCENARIOS[scenario], 1000) == pytest.approx([0.95, 0.95], abs=0.02)
+    assert coverage(SCENARIOS[scenario], 1000) == pytest.approx([0.95] * 4, abs=0.02)
 
 
 def test_the_first_releases_folder_has_accounts(tmp_path, capsys):
