@@ -54,6 +54,11 @@ def test_an_editor_accepts_what_liftline_does(more):
     assert complaints(LOGS + more) == []
 
 
+def test_a_table_needs_no_path():
+    assert complaints(LOGS.replace("path: b.csv", "connection: snowflake_default, table: analytics.events")) == []
+    assert complaints(LOGS.replace("path: b.csv", "connection: snowflake_default"))
+
+
 @pytest.mark.parametrize(
     "text",
     [

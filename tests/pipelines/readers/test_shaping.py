@@ -250,6 +250,13 @@ def test_a_campaign_on_other_rows_of_the_log_is_no_former_name(tmp_path):
         assert [folder.name for folder in former_folders(tmp_path / "out" / "new", tmp_path, renamed)] == former
 
 
+def test_a_table_is_the_same_under_the_path_that_an_earlier_release_stored(tmp_path):
+    table = {"connection": "crm", "table": "sends"}
+    start_run(table_campaign(tmp_path, source=table | {"path": "postgresql://"}, name="old"))
+    renamed = load_campaign(table_campaign(tmp_path, source=table | {"path": ""}, name="new"))
+    assert [folder.name for folder in former_folders(tmp_path / "out" / "new", tmp_path, renamed)] == ["old"]
+
+
 def test_evaluate_takes_a_filter(tmp_path, capsys):
     make_table(400).assign(score=range(400), split=["test", "train"] * 200).to_csv(file := tmp_path / "scores.csv")
     options = ["--score", "score", "--arm", "arm", "--control", "control", "--outcome", "bought", "--json"]
