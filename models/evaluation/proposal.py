@@ -52,6 +52,8 @@ class Candidate:
     is_listed: np.ndarray
     """For each row that measured it."""
     z: float
+    z_if_it_pays: float
+    """What as much evidence again should show."""
     is_shown_to_lose: bool
     gain_if_it_pays: float
     """Per person contacted."""
@@ -64,7 +66,7 @@ class Candidate:
         def shortfall(log_growth: float) -> float:
             growth = math.exp(log_growth)
             bar = verdict.next_bar(growth) * math.sqrt(1 + growth)
-            return float(bar + ndtri(POWER) * math.sqrt(growth) - self.z - _mean_if_positive(self.z) * growth)
+            return float(bar + ndtri(POWER) * math.sqrt(growth) - self.z - self.z_if_it_pays * growth)
 
         # Less than as much again would spend a look at the evidence on too little.
         if shortfall(0) <= 0:
@@ -191,5 +193,7 @@ def _candidate(evaluator: PolicyEvaluator, chosen: np.ndarray, found: Evidence) 
     """Nothing if the list is empty, or was never tested."""
     if (share := evaluator.share_contacted(chosen)) and found.error and math.isfinite(found.z):
         information = np.nansum(1 / pick(evaluator.scores.noise, chosen)[chosen != NO_CONTACT])
-        sought = found.error * _mean_if_positive(found.gain.estimate / found.error) / share
-        yield Candidate(chosen != NO_CONTACT, found.z, found.gain.high < 0, sought, float(information))
+        # The gate's test stresses the model's best picks. Where that raised z, it may have been luck.
+        plain_z = found.gain.estimate / found.error
+        hoped, sought = _mean_if_positive(min(found.z, plain_z)), found.error * _mean_if_positive(plain_z) / share
+        yield Candidate(chosen != NO_CONTACT, found.z, hoped, found.gain.high < 0, sought, float(information))
