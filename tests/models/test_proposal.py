@@ -81,5 +81,4 @@ def test_the_proposed_experiment_proves_the_gain_sought_about_four_times_in_five
         )
         growth = np.sum(1 - both.probability) / np.sum(1 - first.probability) - 1
         proven.append(judged(np.r_[interest, everybody], both, FIRST_LOOK.after(growth))[0].rule != "hold")
-    print(np.mean(proven), np.mean(covered))
     assert 0.7 <= np.mean(proven) <= 0.95 and np.mean(covered) >= 0.9
