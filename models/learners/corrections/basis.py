@@ -16,6 +16,7 @@ FACTOR_VARIANCE = 3
 MOST_BENDS = 30
 MOST_FOURIER, ROWS_PER_FOURIER, FREQUENCY = 20, 500, 1.5
 
+OF_BASELINE = "a function of the baseline"
 # The kinds of effect, in the order of `make_basis`'s kernels, and how likely each is.
 KERNEL_PRIORS = {
     "linear in all features": 0.25,
@@ -23,7 +24,7 @@ KERNEL_PRIORS = {
     "linear in the shared traits": 0.18,
     "linear in those that drive the baseline": 0.1,
     "bends in single features": 0.07,
-    "a function of the baseline": 0.18,
+    OF_BASELINE: 0.18,
     "any smooth function": 0.1,
 }
 

@@ -80,8 +80,7 @@ def _units_by_level(level: np.ndarray, unit: np.ndarray) -> np.ndarray:
 
 def _effects(score: np.ndarray, information: np.ndarray, baseline: np.ndarray, prior_odds: float) -> np.ndarray:
     """Part of a level's effect follows its baseline, which is known far better."""
-    z_squared = (score @ baseline) ** 2 / (information @ baseline**2 + 1e-12)
-    following = baseline * (score @ baseline) / (information @ baseline**2 + 1e-12) * z_squared / (z_squared + 2)
+    following = baseline * _random_effects(np.array([score @ baseline]), np.array([information @ baseline**2]), 1)
     return following + _random_effects(score - information * following, information, prior_odds)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from liftline.models.learners.corrections.basis import KERNEL_PRIORS, Basis, make_basis
+from liftline.models.learners.corrections.basis import KERNEL_PRIORS, OF_BASELINE, Basis, make_basis
 from liftline.models.learners.corrections.gaussian_process import estimate_posterior
 from liftline.models.learners.corrections.residuals import Prediction, Residuals
 from liftline.models.metrics.effects import uplift_of
@@ -19,7 +19,9 @@ TAKEN_BACK = np.linspace(0, 1, 5)
 # The terms were chosen on these rows, so their fit is worth less than it seems.
 TERMS_DISCOUNT = 0.8
 # Neither model is the truth, and a blend beats a narrow winner.
-TEMPERATURE = 4
+TEMPERATURE = 3
+# How much a baseline varies, as a squared z-score, once it is more than noise.
+CLEAR_BASELINE = 100
 BATCH_ROWS = 2000
 
 
@@ -60,20 +62,28 @@ def fit_smooth_effects(residuals: Residuals, seed: int) -> SmoothEffects | None:
     mean, gram, scores = _moments(basis, residuals, weight, np.hstack([unexplained, weight[:, None] * of_terms]))
     of_residuals, of_taken_back = np.hsplit(scores, 2)
     targets = of_residuals + TAKEN_BACK[:, None, None] * of_taken_back
-    posterior = estimate_posterior(gram, targets, noise, kernels, np.array(list(KERNEL_PRIORS.values())))
-
     terms_fit = np.trace(np.linalg.solve(noise, (weight * of_terms.T) @ of_terms)) / 2
+    priors = _kernel_priors(basis.baseline_spread**2 * information.sum())
+    posterior = estimate_posterior(gram, targets, noise, kernels, priors)
+
     chances = softmax((posterior.log_evidence - TERMS_DISCOUNT * TAKEN_BACK**2 * terms_fit) / TEMPERATURE)
     taken_back, coefficients = float(chances @ TAKEN_BACK), np.tensordot(chances, posterior.coefficients, 1)
     on_margin = taken_back * on_margin - mean @ coefficients
     return SmoothEffects(basis, residuals.shares, taken_back, coefficients, on_margin, taken_back * additive)
 
 
+def _kernel_priors(baseline_size: float) -> np.ndarray:
+    """A baseline that hardly varies is mostly the noise that the effect's terms took up, and must not explain it."""
+    priors = KERNEL_PRIORS.copy()
+    priors[OF_BASELINE] *= baseline_size**2 / (baseline_size**2 + CLEAR_BASELINE**2) + 1e-9
+    return np.array(list(priors.values())) / sum(priors.values())
+
+
 def _split_uplift(residuals: Residuals, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The terms' uplift as a constant on the margin, an additive one, and the rest, which alone may be taken back."""
     on_margin, inverse = uplift_of(residuals.prediction.outcomes) / residuals.slope[:, None], 1 / residuals.slope
     centred = inverse - weight @ inverse
-    additive = (weight * centred) @ on_margin / (weight @ centred**2 + (0.01 * weight @ inverse) ** 2)
+    additive = (weight * centred) @ on_margin / (weight @ centred**2 + (0.05 * weight @ inverse) ** 2)
     rest = on_margin - np.outer(inverse, additive)
     return weight @ rest, additive, rest - weight @ rest
 
