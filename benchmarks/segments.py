@@ -76,7 +76,7 @@ def cell(people: pd.DataFrame, label: str) -> str:
     return f"{share_and_precision('proposed')} to {share_and_precision('given')}"
 
 
-def main(experiments: str = "2", first_seed: str = "1000") -> None:
+def main(experiments: str = "2", first_seed: str = "2000") -> None:
     print(f"| Campaign | {' | '.join(LABELS[:-1])} |\n{'|---' * len(LABELS)}|")
     seeds, found = range(int(first_seed), int(first_seed) + int(experiments)), []
 

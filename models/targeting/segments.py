@@ -20,9 +20,10 @@ PERSUADABLE, SLEEPING_DOG, SURE_THING, LOST_CAUSE, UNCERTAIN = LABELS
 # Of the audience's base rate. A smaller effect counts as none.
 MATERIAL_SHARE = 0.1
 # A group's mean effect may all come from a few of its people. So it must be this many times a material one, and this
-# share of the least that was shown for the group with the strongest predictions.
-MARGIN, SHARE_OF_STRONGEST = 2, 0.8
-STEPS, FEWEST_ROWS = 10, 100
+# share of that in the group with the strongest predictions.
+MARGIN, SHARE_OF_STRONGEST = 2, 2 / 3
+# Quantiles of the predictions at which a band may end.
+CUTS, FEWEST_ROWS = np.linspace(0.9, 0, 10), 100
 
 
 def segments(
@@ -71,7 +72,7 @@ def _of_the_moved(ranking: Ranking, proposed: np.ndarray, direction: int, materi
         return None
     size, effects = direction * ranking.score[rows], direction * ranking.effect
     least, needed, fewest = np.inf, MARGIN * material, FEWEST_ROWS
-    for cut in np.quantile(size, np.linspace(1, 0, STEPS + 1)[1:]):
+    for cut in np.quantile(size, CUTS):
         band, is_first = rows[(size >= cut) & (size < least)], least == np.inf
         if len(band) < (FEWEST_ROWS if cut == size.min() else fewest):
             continue
@@ -79,7 +80,7 @@ def _of_the_moved(ranking: Ranking, proposed: np.ndarray, direction: int, materi
         if effect.estimate > needed and (effect.low > material or not is_first):
             least = float(cut)
             if is_first:
-                needed, fewest = max(needed, SHARE_OF_STRONGEST * effect.low), len(band)
+                needed, fewest = max(needed, SHARE_OF_STRONGEST * effect.estimate), len(band)
     if least == np.inf:
         return None
     # If all were borne out, the published model's predictions may well be a little below the least of them.
