@@ -19,8 +19,9 @@ from liftline.pipelines.store.record import read_record
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.tools.forget import forget
 from liftline.pipelines.tools.rollback import rollback
-from tests.campaigns import Killed, copy_of, files_that_mention, publish_again, snapshot, table_campaign
+from tests.campaigns import END, Killed, copy_of, files_that_mention, publish_again, snapshot, table_campaign
 from tests.dags.test_tasks import DagRun
+from tests.pipelines.programme.test_programme import NAMES, edit, write_programme
 from tests.pipelines.publishing.tables import ODD_IDS, Publisher, published_without_a_table
 
 TABLE = {"path": "crm.duckdb", "table": "marketing.targets"}
@@ -233,3 +234,19 @@ class TestWeeks:
         (error,) = forget(stale / "out/test", ["00011"]).table_errors
         assert "not in this campaign's history" in error
         assert publisher.rows(shared) == publisher.latest()
+
+
+@pytest.mark.long
+def test_a_programmes_campaigns_share_a_table_and_it_fails_while_that_is_behind(tmp_path, outage):
+    file, settings = write_programme(tmp_path), {"valid_days": 3650, "table": TABLE}
+    edit(file, campaigns=["promo.yml", "mail.yml"])
+    for name in ("promo", "mail"):
+        edit(tmp_path / f"{name}.yml", publish=settings)
+    outage.begin()
+    assert main(["run", str(file), "--as-of", str(END.date())]) == 1
+    outage.end()
+    for name in NAMES:
+        (folder,) = tmp_path.glob(f"out/{name}/runs/*")
+        update_table(run := Run.open(folder))
+        assert (run.record.status, run.record.targets > 0) == ("published", True)
+        assert Publisher(run).rows(TABLE, campaign=name) == Publisher(run).latest()
