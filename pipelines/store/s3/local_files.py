@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -54,15 +55,16 @@ def scan(root: Path, folder: str) -> Index:
 
 
 def describe(root: Path, path: str) -> Item | None:
-    local = root / path
-    if local.is_symlink():
-        return Item("link", str(local.readlink()))
-    if local.is_dir():
+    try:
+        # Not through pathlib: every commit asks this of every file.
+        status = os.lstat(f"{root}/{path}")
+    except FileNotFoundError, NotADirectoryError:
+        return None
+    if stat.S_ISLNK(status.st_mode):
+        return Item("link", str((root / path).readlink()))
+    if stat.S_ISDIR(status.st_mode):
         return Item("folder")
-    with suppress(FileNotFoundError):
-        status = local.stat()
-        return Item("file", f"{status.st_ino}/{status.st_size}", status.st_mtime_ns)
-    return None
+    return Item("file", f"{status.st_ino}/{status.st_size}", status.st_mtime_ns)
 
 
 def place(local: Path, item: Item | None) -> None:
