@@ -14,7 +14,7 @@ import pytest
 from adbc_driver_postgresql import dbapi
 
 from liftline.pipelines.runner import STEPS
-from tests.campaigns import logs_campaign, make_logs, make_table, table_campaign
+from tests.campaigns import logs_campaign, make_logs
 from tests.dags.airflow_api import eventually, free_port
 from tests.dags.deployment import CONSTRAINTS, deployed_airflow, install_liftline, without_our_python
 from tests.dags.test_compose import postgres_command
@@ -85,8 +85,7 @@ def world(tmp_path_factory):
 def airflow(request, world, tmp_path_factory):
     folder, bucket = tmp_path_factory.mktemp("airflow"), world.s3.new_bucket()
     campaigns, out = folder / "campaigns", {"path": f"s3://{bucket}/liftline", "connection": "aws_default"}
-    write_campaign(campaigns / "demo", out=out)
-    table_campaign(campaigns / "asks", make_table(3000), name="asks", out=out, publish={"approval": True})
+    write_campaign(campaigns / "demo", out=out, publish={"valid_days": 3650, "approval": True})
     (campaigns / "torn.yml").write_text("name: [")
     world.database.write(suppress=world.opted_out)
     aws = {"conn_type": "aws", "login": world.s3.user, "password": world.s3.secret}
@@ -107,20 +106,38 @@ def logs_of(airflow, pattern="*"):
     return "".join(path.read_text() for path in airflow.home.glob(f"logs/dag_id=*/*/task_id={pattern}/*.log"))
 
 
-def test_the_list_is_the_clis_although_the_database_restarts_in_mid_run(airflow, world):
-    started = airflow.trigger("liftline_demo", as_of=AS_OF)
-    eventually(lambda: airflow.states(started)["ingest"] in ("success", "failed"))
+def test_a_run_outlasts_a_restart_of_the_database_and_asks_for_approval(airflow, world):
+    run = airflow.trigger("liftline_demo", as_of=AS_OF)
+    eventually(lambda: airflow.states(run)["ingest"] in ("success", "failed"))
     world.database.stop()
     try:
-        eventually(lambda: {"up_for_retry", "failed"} & set(airflow.states(started).values()), every=0.5)
+        eventually(lambda: {"up_for_retry", "failed"} & set(airflow.states(run).values()))
     finally:
         world.database.start()
-    run = airflow.finished(started)
-    assert [run["tasks"][step]["state"] for step in STEPS] == ["success"] * len(STEPS), run["note"]
-    assert max(task["try_number"] for task in run["tasks"].values()) > 1
+    question = airflow.question(run)
+    assert "Effect of 'coupon'" in question["body"] and "As of 2026-03-23 12:00" in question["subject"]
+    assert "Waiting for approval" in airflow.report(run)
+
+
+def test_a_declined_list_is_not_announced(airflow):
+    (run,) = airflow.runs("liftline_demo")
+    airflow.answer(run, "Do not publish")
+    ended = airflow.finished(run)
+    assert (ended["state"], ended["tasks"]["publish"]["state"]) == ("success", "skipped")
+    assert ("admin declined the list" in ended["note"], airflow.announcements("liftline_demo")) == (True, [])
+
+
+def test_the_approved_list_is_the_clis(airflow, world):
+    (run,) = airflow.runs("liftline_demo")
+    airflow.clear(run, "publish")
+    airflow.question(run)
+    airflow.answer(run, "Publish")
+    ended = airflow.finished(run)
+    assert [ended["tasks"][step]["state"] for step in STEPS] == ["success"] * len(STEPS), ended["note"]
+    assert max(ended["tasks"][step]["try_number"] for step in STEPS[:-1]) > 1
     assert airflow.live("targets.csv") == world.by_hand
     assert [event["targets"] for event in airflow.announcements("liftline_demo")] == [world.by_hand.count(b"\n") - 1]
-    assert (run["note"][:18], "Published: contact" in airflow.report(started)) == ("Published: contact", True)
+    assert (ended["note"][:18], "Approved by admin" in airflow.report(run)) == ("Published: contact", True)
     assert not list(airflow.campaigns.rglob("out"))
 
 
@@ -147,9 +164,14 @@ def test_clearing_a_run_that_published_is_a_new_attempt(airflow, world):
     first = airflow.announcements("liftline_demo")[0]["run_id"]
     record = airflow.stored(f"demo/runs/{first}/run.json")
     airflow.clear(run, "score")
-    assert airflow.finished(run)["note"].startswith("This is attempt 2.")
+    question = airflow.question(run)
+    if airflow.version == "3.4":
+        assert "attempt-2" in question["body"] and airflow.call("GET", run)["note"].startswith("This is attempt 2.")
+    else:
+        # It would show the request of the first attempt.
+        assert "use \\`liftline approve\\`" in airflow.finished(run)["note"]
+    assert json.loads(airflow.stored(f"demo/runs/{first}-attempt-2/run.json"))["status"] == "awaiting_approval"
     assert (airflow.stored(f"demo/runs/{first}/run.json"), airflow.live("targets.csv")) == (record, world.by_hand)
-    assert json.loads(airflow.live("run.json"))["run_id"] == f"{first}-attempt-2"
 
 
 def test_a_refusal_is_not_retried_and_opt_outs_still_reach_the_crm(airflow, world):
@@ -166,30 +188,6 @@ def test_a_refusal_is_not_retried_and_opt_outs_still_reach_the_crm(airflow, worl
         airflow.finished(each)
     assert sorted(airflow.stored("demo/crm/crm_removals.csv").decode().split()[1:]) == sorted(leaving)
     assert airflow.stored("demo/crm/crm_inbox.csv") == world.by_hand
-
-
-def test_approval_waits_for_a_person(airflow):
-    run = airflow.trigger("liftline_asks")
-    for answer, state, lists in [("Do not publish", "skipped", 0), ("Publish", "success", 1)]:
-        question = airflow.question(run)
-        assert "Effect of 'mail'" in question["body"] and "publish a list of" in question["subject"]
-        assert "Waiting for approval" in airflow.report(run)
-        airflow.answer(run, answer)
-        assert airflow.finished(run)["tasks"]["publish"]["state"] == state
-        assert len(airflow.announcements("liftline_asks")) == lists
-        if not lists:
-            airflow.clear(run, "publish")
-    assert "Approved by admin" in airflow.report(run)
-
-
-def test_nobody_is_shown_the_request_of_an_earlier_list(airflow):
-    (run,) = airflow.runs("liftline_asks")
-    airflow.clear(run, "score")
-    question = airflow.question(run)
-    if airflow.version == "3.4":
-        assert "attempt-2" in question["body"]
-    else:
-        assert "use \\`liftline approve\\`" in airflow.finished(run)["note"]
 
 
 def test_a_broken_file_is_a_red_dag(airflow):

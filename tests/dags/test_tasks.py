@@ -15,6 +15,7 @@ from liftline.pipelines.store.history import list_runs, live_record
 from liftline.pipelines.store.run import Run
 from tests.campaigns import END, make_table, snapshot, table_campaign
 from tests.pipelines.programme.test_programme import NAMES, edit, write_programme
+from tests.pipelines.steps.test_proposal import POLICY, unproven_table
 
 pytestmark = pytest.mark.slow
 YESTERDAY = datetime.now(UTC) - timedelta(days=1)
@@ -112,6 +113,14 @@ def test_a_draft_and_an_expired_list_ask_nobody_and_update_no_asset(waiting):
     for changes, start in [({"intent": "draft"}, "Draft"), ({"as_of": YESTERDAY - timedelta(days=90)}, "Backfill")]:
         result = DagRun(dag_run.request.file, start, **changes).do(*STEPS)
         assert (result.ending, result.event, result.note[0].startswith(start)) == ("skipped", None, True)
+
+
+def test_a_held_runs_experiment_is_offered_and_silence_is_no_failure(tmp_path):
+    dag_run = DagRun(table_campaign(tmp_path, unproven_table(), policy=POLICY))
+    question = dag_run.do(*STEPS).question
+    assert "is held: send an experiment" in question["subject"]
+    assert dag_run.answer(question, by=None, approved=False).ending == "skipped"
+    assert dag_run.answer(dag_run.do("publish").question).event["targets"] == live_record(tmp_path / "out/test").targets
 
 
 def test_a_programme_goes_on_without_a_broken_campaign_and_leaves_lists_that_are_out(tmp_path):
