@@ -68,6 +68,8 @@ class Airflow:
 
     def question(self, run, task="publish"):
         eventually(lambda: self.states(run)[task] in ("awaiting_input", "deferred", "failed", "upstream_failed"))
+        # Resumed before its executor has reported the pause, a task is taken for dead and retried.
+        time.sleep(12)
         return self.call("GET", f"{run}/taskInstances/{task}/-1/hitlDetails")
 
     def answer(self, run, option, task="publish"):

@@ -22,10 +22,11 @@ def test_the_lists_are_the_clis_although_one_campaign_is_broken_and_one_waits(tm
             airflow.wait_for_dags("liftline_crm")
             started = airflow.trigger("liftline_crm", as_of=str(END.date()))
             eventually(lambda: airflow.call("GET", f"{started}/hitlDetails")["hitl_details"], seconds=1500)
-            airflow.call("PATCH", f"{started}/taskInstances/mail.publish/-1/hitlDetails", chosen_options=["Publish"])
+            airflow.question(started, "mail.publish")
+            airflow.answer(started, "Publish", "mail.publish")
             run = airflow.finished(started)
             announced = airflow.announcements("liftline_crm")
-            report = airflow.http.get(f"/liftline/report/liftline_crm/{started.rpartition('/')[2]}").text
+            report = airflow.report(started)
         finally:
             server.terminate()
 
