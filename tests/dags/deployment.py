@@ -58,8 +58,8 @@ def install_airflow(version, folder):
     else:
         python, pins = "3.12", ["-c", CONSTRAINTS / f"{version}.txt"]
     # The CRM example reads S3 through Amazon's provider.
-    packages = ["apache-airflow==3.4.0" if version == "3.4" else f"apache-airflow=={version}"]
-    return install(ROOT / "dags", "", folder, python, *packages, "apache-airflow-providers-amazon[s3fs]", *pins)
+    packages = [f"apache-airflow=={version}.*", "apache-airflow-providers-amazon[s3fs]"]
+    return install(ROOT / "dags", "", folder, python, *packages, *pins)
 
 
 @contextmanager
