@@ -25,6 +25,8 @@ class Scenario:
     logged: bool = False
     """Whether the chance of an arm depends on age, and is logged."""
     amount: bool = False
+    drift: float = 0.1
+    """Of the outcome from wave to wave, on the logit scale."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def simulate(scenario: Scenario, seed: int) -> Experiment:
     for wave in range(scenario.waves):
         if wave == 0 or not scenario.standing:
             arm = (random.random(units)[unit, None] > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
-        untreated, treated = expit(level + 0.1 * wave), expit(level + 0.1 * wave + pull)
+        untreated, treated = expit(level + scenario.drift * wave), expit(level + scenario.drift * wave + pull)
         outcome = (random.random(size) < np.where(arm > 0, treated, untreated)).astype(float)
         if scenario.amount:
             outcome *= random.lognormal(-0.5, 1, size)  # Mean 1, so the true effect is unchanged.

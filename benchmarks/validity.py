@@ -51,15 +51,16 @@ COVERED = SOUND | {
     "outcome in 2%": Scenario(people=20_000, base=-4.9),
     "skewed amount": Scenario(amount=True),
 }
-# Each with the number of weeks that its log keeps. Contact is free, so that no cost helps the gate.
+# Each with the weeks that its first run sees, and that its log keeps. Contact is free, so that no cost helps the gate.
 NO_EFFECT = {
-    "50/50": (Scenario(people=300, effect=0), 52),
-    "10% control, outcome in 5%": (Scenario(people=1000, effect=0, shares=(0.1, 0.9), base=-3.8), 52),
+    "50/50": (Scenario(people=130, effect=0), 20, 99),
+    "10% control, outcome in 5%": (Scenario(people=150, effect=0, shares=(0.1, 0.9), base=-3.8), 26, 99),
     "three arms, standing, households": (
         Scenario(people=300, effect=0, shares=(0.3, 0.35, 0.35), standing=True, household=2),
-        52,
+        12,
+        99,
     ),
-    "50/50, the last 13 weeks": (Scenario(people=100, effect=0), 13),
+    "50/50, the last 26 weeks": (Scenario(people=40, effect=0), 26, 26),
 }
 
 
@@ -126,16 +127,17 @@ def in_sequence(
 
 
 def first_publication(
-    scenario: Scenario, seed: int, runs: int = 52, kept: int = 52, learner: Learner | None = None
+    scenario: Scenario, seed: int, runs: int = 52, first: int = 1, kept: int = 99, learner: Learner | None = None
 ) -> tuple[int | None, float]:
-    """The first weekly run to pass the gate, each on the `kept` newest waves, and the error rate that was not tried.
+    """The first weekly run to pass the gate, and the error rate that was not tried.
 
     That is of the interim looks. They are most of the runs and spend next to nothing, so no model is fitted for them.
     """
-    experiment, looks, untried = simulate(replace(scenario, waves=runs), seed), Looks(), 0.0
+    experiment = simulate(replace(scenario, waves=first + runs - 1, drift=0.005), seed)
+    looks, untried = Looks(), 0.0
     everything, policy = experiment.trial, AgainstNoContact.free(len(experiment.arms) - 1)
     for week in range(runs):
-        rows = np.flatnonzero((everything.wave <= week) & (everything.wave > week - kept))
+        rows = np.flatnonzero((everything.wave < first + week) & (everything.wave >= first + week - kept))
         trial = everything.take(rows)
         standard, looks = looks.standard_for(Question("claim", f"week {week}", "settings"), sketch_of(trial, rows))
         if standard.is_interim:
@@ -221,8 +223,8 @@ def main(part: str, repetitions: str = "2000") -> None:
             named = np.mean([name in reason for reason in stop_reasons(map(flaw, seeds))])
             print(f"{flaw.__name__}: {named:.1%} stopped and named", flush=True)
     elif part == "gate":
-        for number, (name, (scenario, kept)) in enumerate(NO_EFFECT.items()):
-            found = (first_publication(scenario, number * 10**6 + seed, kept=kept) for seed in seeds)
+        for number, (name, (scenario, first, kept)) in enumerate(NO_EFFECT.items()):
+            found = (first_publication(scenario, number * 10**6 + seed, first=first, kept=kept) for seed in seeds)
             weeks, untried = zip(*found, strict=True)
             passed = sorted(filter(None, weeks))
             print(f"{name}: {len(passed)} of {len(seeds)}, in weeks {passed}; untried {max(untried):.4%}", flush=True)
