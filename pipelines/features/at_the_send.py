@@ -159,7 +159,7 @@ def _sample(
     if recorded := [each for each in columns if each.recorded_since]:
         queries.append(_values_query(recorded, "todays_record_id", "today"))
     if kinds:
-        queries.append(_event_counts_query(kinds))
+        queries += [_event_counts_query(kinds), _earlier_counts_query(kinds)]
     first, *others = (fetch_frame(con, query).set_index("snapshot_id") for query in queries)
     return first.sort_index().join(others)
 
@@ -192,9 +192,23 @@ def _event_counts_query(kinds: list[_EventKind]) -> str:
     return f"select snapshot_id, {', '.join(sums)} from sampled join stg_events using (person_key) group by snapshot_id"
 
 
+def _earlier_counts_query(kinds: list[_EventKind]) -> str:
+    """Of the events that are too old for any feature, which a lifetime total still holds."""
+    sums = (
+        f"(sum({total}) filter (type_id in ({', '.join(map(str, kind.type_ids))})))::double as earlier_{total}_{number}"
+        for number, kind in enumerate(kinds)
+        for total in ("events", "value")
+    )
+    rows = "sampled join raw.earlier_events as earlier using (person_key)"
+    return f"select snapshot_id, {', '.join(sums)} from {rows} group by snapshot_id"
+
+
 def _event_counts(rows: pd.DataFrame, number: int) -> EventCounts:
-    names = ("before", "value_before", "just_before", "after")
-    return EventCounts(*(rows[f"{name}_{number}"].fillna(0).to_numpy(float) for name in names))
+    def counts(name: str) -> np.ndarray:
+        return np.asarray(rows[f"{name}_{number}"].fillna(0), float)
+
+    before, value = counts("before") + counts("earlier_events"), counts("value_before") + counts("earlier_value")
+    return EventCounts(before, value, counts("just_before"), counts("after"))
 
 
 def _has_changed(rows: pd.DataFrame, column: PeopleColumn) -> np.ndarray:

@@ -35,10 +35,11 @@ def load_events(con: Connection, campaign: Campaign, logs: list[OpenSource], wit
     for log, source in zip(logs, campaign.sources.events, strict=True):
         log.within = within
         if source.event_id:
-            log.load(log.table)
+            log.load(table_as_read(log))
             repeats[f"repeated_rows_in_{log.name}"] = _drop_repeats(con, log)
         else:
-            log.load_or_view(log.table)
+            log.load_or_view(table_as_read(log))
+        con.execute(f"create view {log.table} as select * from {table_as_read(log)} where {_in_range(log)}")
         for number, attribute in enumerate(source.attributes):
             name = spelling.setdefault(column_key(attribute), attribute)
             con.execute(f"""
@@ -48,6 +49,15 @@ def load_events(con: Connection, campaign: Campaign, logs: list[OpenSource], wit
     con.execute(f"create view events as {' union all '.join(['from no_events', *tables])}")
     _create_outcome_events(con, campaign.outcome)
     return as_counts(repeats)
+
+
+def table_as_read(log: OpenSource) -> str:
+    """With the rows from outside its time range: all those of a file, and a few of a server's."""
+    return f"{log.table}_as_read"
+
+
+def _in_range(log: OpenSource) -> str:
+    return log.within.holds() if log.within else "true"
 
 
 def _open(con: Connection, home: Path, name: str, source: Events) -> OpenSource:
@@ -69,16 +79,16 @@ def _open(con: Connection, home: Path, name: str, source: Events) -> OpenSource:
 
 def _drop_repeats(con: Connection, log: OpenSource) -> int:
     """Identical rows can be real. Only an id shows that one is a copy."""
-    key = "event_id, event_type, person_id"
-    (repeats,) = first_row(
-        con, f"select count(*) - count(distinct ({key})) from {log.table} where event_id is not null"
-    )
+    key, table = "event_id, event_type, person_id", table_as_read(log)
+    repeated = f"select count(*) - count(distinct ({key})) from {table} where event_id is not null"
+    (repeats,) = first_row(con, repeated)
     if repeats:
+        (repeats,) = first_row(con, f"{repeated} and {_in_range(log)}")
         con.execute(f"""
-            create or replace table {log.table} as
-            select distinct * from {log.table} where event_id is not null
-            union all from {log.table} where event_id is null""")
-        clashing = f"select event_id from {log.table} where event_id is not null group by {key} having count(*) > 1"
+            create or replace table {table} as
+            select distinct * from {table} where event_id is not null
+            union all from {table} where event_id is null""")
+        clashing = f"select event_id from {table} where event_id is not null group by {key} having count(*) > 1"
         clashes, example = first_row(con, f"select count(*), min(event_id) from ({clashing})")
         if clashes:
             raise InputError(

@@ -11,7 +11,6 @@ from liftline.pipelines.config.reading import Source
 from liftline.pipelines.config.sources import Audience, Holdout, People
 from liftline.pipelines.core.catalog import column_key
 from liftline.pipelines.core.database import Connection, scratch_file
-from liftline.pipelines.core.times import timestamp
 from liftline.pipelines.core.wording import choices
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.readers import casts
@@ -52,7 +51,7 @@ class OpenSource:
         self.had_rows = False
         """Before `where` and `query`, once it is loaded."""
         self.within: TimeRange | None = None
-        """If set before it is loaded, the rows of other times are left out."""
+        """If set before it is loaded, a server keeps most rows of other times. Unset again if it is read whole."""
         self._remote: Remote | None = None
         self._fetched: Fetched | None = None
         self._every_line = every_line or isinstance(source, Holdout)
@@ -152,8 +151,7 @@ class OpenSource:
         `may_be_empty` is still refused if its `where` or `query` is what empties it, unless it `may_keep_none`.
         """
         rows, findings = self._insert(table, numbered)
-        if self._falls_short(table):
-            self._drop_range()
+        if self._drops_range(table):
             rows, findings = self._insert(table, numbered)
         seen = merged([self._fetched.tally if self._fetched else Tally(), *(each.tally for each in findings)])
         self.unmatched += (absent := unmatched(seen))
@@ -174,9 +172,8 @@ class OpenSource:
         """As `load`, but typed Parquet files stay where they are. Query them only inside `locating_bad_files`."""
         if not self.loader.create_view(self.reader(), table):
             self.load(table)
-        elif self._falls_short(table):
+        elif self._drops_range(table):
             self.con.execute(f"drop view {table}")
-            self._drop_range()
             self.load_or_view(table)
 
     def _insert(self, table: str, numbered: bool) -> tuple[int, list[Findings]]:
@@ -184,14 +181,20 @@ class OpenSource:
         reader.create_table(self.con, table)
         return self.loader.insert_files(reader, table, numbered)
 
-    def _falls_short(self, table: str) -> bool:
-        if not self.within:
+    def _drops_range(self, table: str) -> bool:
+        """If `table` has no row as recent as the range should reach. True if it must then be fetched again."""
+        within = self.within
+        if (
+            not within
+            or self.con.execute(f"select 1 from {table} where {within.holds(within.reaches)} limit 1").fetchall()
+        ):
             return False
-        recent = f"select 1 from {table} where {self.within.field} >= {timestamp(self.within.reaches)} limit 1"
-        return not self.con.execute(recent).fetchall()
-
-    def _drop_range(self) -> None:
         self.within = self._fetched = None
+        return bool(self._remote)
+
+    def pushdown(self) -> Pushdown | None:
+        """None unless it is on a server or in a lake."""
+        return Pushdown(self.con.driver, self._remote, self.files[0], self.source) if self._remote else None
 
     @property
     def _files_to_read(self) -> list[SourceFile]:
@@ -200,15 +203,13 @@ class OpenSource:
     def reader(self) -> TypedReader:
         """For the fields as they stand now. If they are on a server, it fetches them."""
         sought = sought_in(self.source, self.name)
-        if self._remote:
-            (header,) = self.files
-            names = [str(field.column) for field in self.fields.values() if field.is_in(header)]
+        if pushdown := self.pushdown():
+            names = [str(field.column) for field in self.fields.values() if field.is_in(self.files[0])]
             time = self.fields[self.within.field].column if self.within else None
             if not (self._fetched and set(map(column_key, names)) <= self._fetched.file.columns.keys()):
-                pushdown = Pushdown(self.con.driver, self._remote, header, self.source)
                 self._fetched = pushdown.fetch(names, sought, time, self.within)
         uncounted = [] if self._fetched else sought
-        return TypedReader(self.source, self.fields, self._files_to_read, self._every_line, uncounted, self.within)
+        return TypedReader(self.source, self.fields, self._files_to_read, self._every_line, uncounted)
 
 
 def insert_cast(con: Connection, table: str, values: str, rows: str, shown: Path) -> None:

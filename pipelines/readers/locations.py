@@ -66,8 +66,10 @@ class Remote(Located, ABC):
         """At least those columns, of the rows that meet the condition."""
 
     @abstractmethod
-    def counted(self, con: Connection, columns: Sequence[ServerColumn], times: str, condition: str) -> Path:
-        """Parquet with each combination of the columns' values, and under the name `times` the number of its rows."""
+    def grouped(
+        self, con: Connection, keys: Sequence[ServerColumn], sums: Sequence[ServerColumn], condition: str
+    ) -> Path:
+        """A file or folder of Parquet, with a row for each combination of the `keys`. The `sums` are aggregates."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +84,10 @@ class OnServer(Remote):
         self.table.copy_rows(columns, condition, copy := scratch_file(con, ".parquet"))
         return Located(self.shown, copy)
 
-    def counted(self, con: Connection, columns: Sequence[ServerColumn], times: str, condition: str) -> Path:
-        self.table.copy_counts(columns, times, condition, copy := scratch_file(con, ".parquet"))
+    def grouped(
+        self, con: Connection, keys: Sequence[ServerColumn], sums: Sequence[ServerColumn], condition: str
+    ) -> Path:
+        self.table.copy_groups(keys, sums, condition, copy := scratch_file(con, ".parquet"))
         return copy
 
 

@@ -6,7 +6,6 @@ The server's conditions only narrow the copy. The rules for files are then appli
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from liftline.pipelines.config.reading import Source
 from liftline.pipelines.core.catalog import column_key
@@ -16,10 +15,8 @@ from liftline.pipelines.readers.columns import Column, is_numeric, is_time
 from liftline.pipelines.readers.locations import Located, Remote
 from liftline.pipelines.readers.opening import SourceFile, open_file
 from liftline.pipelines.readers.time_range import TimeRange
+from liftline.pipelines.readers.warehouses.base import ServerColumn, count_column
 from liftline.pipelines.readers.where import Sought, Tally, has_rows, is_kept, tally, unmatched
-
-if TYPE_CHECKING:
-    from liftline.pipelines.readers.warehouses.base import ServerColumn
 
 TIMES = "liftline_rows"
 # More than the campaign's zone and that of the server's session can be apart.
@@ -33,6 +30,14 @@ class Fetched:
     file: SourceFile
     tally: Tally
     """Also of the rows that `where` left on the server."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    files: list[SourceFile]
+    """With the number of rows as `TIMES`."""
+    is_summed: bool
+    """Otherwise the server could not add up the values, and has a row for each."""
 
 
 class Pushdown:
@@ -60,6 +65,29 @@ class Pushdown:
             file = self._open(self._remote.narrowed(self._con, self._remote.columns, _all(conditions)))
         return Fetched(file, seen)
 
+    def totals(
+        self, keys: Sequence[str], value: str | None, row_id: str | None, time: str, within: TimeRange
+    ) -> Totals:
+        """Of the rows that `fetch` leaves out as too old, by the `keys`. Those that share a `row_id` count once."""
+        by = self._named([*keys, *self._source.where])
+        sums = [count_column(TIMES, self._count_once_per(row_id)) if row_id else count_column(TIMES)]
+        values = [column for column in self._named([value] if value else []) if column not in by]
+        is_summed = bool(values) and not row_id and self._can_add_up(values[0])
+        by, sums = (by, [*sums, values[0].summed()]) if is_summed else ([*by, *values], sums)
+        found = self._remote.grouped(self._con, by, sums, f"not ({self._is_recent(time, within.since)})")
+        paths = sorted(found.glob("*.parquet")) if found.is_dir() else [found]
+        return Totals([self._open(Located(self._remote.shown, path)) for path in paths], is_summed)
+
+    def _can_add_up(self, column: ServerColumn) -> bool:
+        is_number = column.is_number_as_text or is_numeric(self._header.columns[column_key(column.name)])
+        return is_number and not self._source.codes_for(column.name)
+
+    def _count_once_per(self, name: str) -> str:
+        value = self._columns[column_key(name)].selected
+        if self._header.columns[column_key(name)].type == "VARCHAR":
+            value = f"nullif(trim({value}), '')"
+        return f"count(distinct {value}) + count(*) - count({value})"
+
     def _named(self, names: Collection[str]) -> list[ServerColumn]:
         keys = set(map(column_key, names))
         return [column for key, column in self._columns.items() if key in keys]
@@ -72,7 +100,7 @@ class Pushdown:
 
     def _count(self, sought: Sequence[Sought], conditions: list[str]) -> tuple[SourceFile, Tally]:
         columns = self._named([each.column for each in sought])
-        counted = self._remote.counted(self._con, columns, TIMES, _all(conditions))
+        counted = self._remote.grouped(self._con, columns, [count_column(TIMES)], _all(conditions))
         counts = self._open(Located(self._remote.shown, counted))
         return counts, tally(self._con, counts, self._source, sought, times=f"sum({TIMES})")
 
@@ -97,21 +125,24 @@ class Pushdown:
     def _in_range(self, name: str, within: TimeRange) -> list[str]:
         """Plain comparisons with constants, by which a server can skip partitions. A blank time is kept."""
         column, on_server = self._header.columns[column_key(name)], self._columns[column_key(name)]
-        since = within.since.astimezone(UTC) - SLACK
+        tests = [self._is_recent(name, within.since)]
+        if is_time(column) and within.until:
+            tests.append(f"{on_server.quoted} < {_day(within.until + 2 * SLACK)}")
+        return [f"{_all(tests)} or {on_server.quoted} is null"]
+
+    def _is_recent(self, name: str, since: datetime) -> str:
+        """False only for a time that is certainly earlier."""
+        column, on_server = self._header.columns[column_key(name)], self._columns[column_key(name)]
+        since, value = since.astimezone(UTC) - SLACK, on_server.selected
         if is_time(column):
-            value, tests = on_server.quoted, [f"{on_server.quoted} >= {_day(since)}"]
-            tests += [f"{value} < {_day(within.until + 2 * SLACK)}"] if within.until else []
-        elif self._source.time_format or not (is_numeric(column) or column.type == "VARCHAR"):
-            return []
-        elif is_numeric(column):
-            value = on_server.selected
-            too_old = [(FIRST_SECOND * 1000**unit, int(since.timestamp()) * 1000**unit) for unit in range(4)]
-            too_old.append((FIRST_COMPACT_DATE, int(f"{since:%Y%m%d}")))
-            tests = [f"{value} < {start} or {value} >= {end}" for start, end in too_old]
-        else:
-            value = on_server.selected
-            tests = [f"{value} >= {_day(since)} or {value} not like '____-__-__%'"]
-        return [f"{_all(tests)} or {value} is null"]
+            return f"{on_server.quoted} >= {_day(since)}"
+        if self._source.time_format or not (is_numeric(column) or column.type == "VARCHAR"):
+            return "true"
+        if column.type == "VARCHAR":
+            return f"{value} >= {_day(since)} or {value} not like '____-__-__%'"
+        too_old = [(FIRST_SECOND * 1000**unit, int(since.timestamp()) * 1000**unit) for unit in range(4)]
+        too_old.append((FIRST_COMPACT_DATE, int(f"{since:%Y%m%d}")))
+        return _all([f"{value} < {start} or {value} >= {end}" for start, end in too_old])
 
 
 def _day(time: datetime) -> str:

@@ -1,4 +1,4 @@
-"""The span of time that a run needs from a dated source. Files and servers give the same rows for it."""
+"""The span of time whose rows a run needs from a dated source."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,8 +14,7 @@ class TimeRange:
     reaches: datetime
     """A source with no row from then on is read whole, so that one which is stale or empty is known for what it is."""
 
-    @property
-    def holds(self) -> str:
-        """SQL, on typed rows. A row with no time is not in it."""
+    def holds(self, since: datetime | None = None) -> str:
+        """SQL, on typed rows."""
         before_end = f" and {self.field} < {timestamp(self.until)}" if self.until else ""
-        return f"({self.field} >= {timestamp(self.since)}{before_end})"
+        return f"({self.field} >= {timestamp(since or self.since)}{before_end})"

@@ -17,7 +17,6 @@ from liftline.pipelines.readers.id_lists import IdList
 from liftline.pipelines.readers.opening import SourceFile
 from liftline.pipelines.readers.refusals import READ_ERRORS, complaint_in, explained
 from liftline.pipelines.readers.styles import completed, distinct_values, style_notes, survey
-from liftline.pipelines.readers.time_range import TimeRange
 from liftline.pipelines.readers.where import Sought, Tally, is_kept, tally
 
 SAMPLE_ROWS = 20_000
@@ -43,9 +42,7 @@ class TypedReader:
         files: Sequence[SourceFile],
         every_line: bool,
         sought: Sequence[Sought] = (),
-        within: TimeRange | None = None,
     ):
-        self.within = within
         self.source, self.fields, self.files, self.every_line, self.sought = source, fields, files, every_line, sought
         self._surveys: dict[tuple[SourceFile, int | None, str], dict[str, Style]] = {}
 
@@ -187,5 +184,4 @@ class TypedReader:
                 value = field.cast(column, self.source)
             typed.append(f"({value})::{field.type} as {name}")
         cleaned = ", ".join(f"{column.sql} as {name}" for name, column in columns.items()) or "1"
-        select = f"select {', '.join(typed)} from (select {cleaned} from {rows}) as clean"
-        return f"select * from ({select}) where {self.within.holds}" if self.within else select
+        return f"select {', '.join(typed)} from (select {cleaned} from {rows}) as clean"

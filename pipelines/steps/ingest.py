@@ -12,6 +12,7 @@ from liftline.pipelines.core.files import replacing
 from liftline.pipelines.ingest.always import create_always_periods, doubt_unknown_ids, write_always
 from liftline.pipelines.ingest.cutoff import Cutoff, find_cutoff
 from liftline.pipelines.ingest.design_sample import write_samples
+from liftline.pipelines.ingest.earlier_events import write_earlier_events
 from liftline.pipelines.ingest.event_profile import count_converts_left_out, write_event_profile
 from liftline.pipelines.ingest.event_range import events_for_run
 from liftline.pipelines.ingest.events import (
@@ -120,6 +121,7 @@ def _load_other_sources(con: Connection, campaign: Campaign, home: Path, times: 
 def _write_events(con: Connection, campaign: Campaign, logs: list[OpenSource], times: Cutoff, raw: Path) -> StepResult:
     events, notes = create_event_types(con, campaign, times.cutoff)
     matched = write_events(con, campaign, times.cutoff, raw / "events.parquet")
+    write_earlier_events(con, campaign, logs, raw / "earlier_events.parquet")
     counts = Counts(events=events)
     if campaign.sources.exposures:
         counts |= count_unknown_ids(con, campaign, logs, times.cutoff, all_events_match=matched == events)

@@ -29,6 +29,8 @@ sources:
         description: One row per undated column that is a feature.
       - name: events
         description: One row per event of a known person before the cut-off.
+      - name: earlier_events
+        description: One row per person and event type, with the number and value of the events that are too old for `events`.
       - name: event_attributes
         description: One row per event and attribute that is not blank.
       - name: event_types

@@ -48,11 +48,13 @@ class InLake(Remote):
         """The loader picks the columns, as it hands the rows to the executors."""
         return replace(self, rows=self.rows.where(condition))
 
-    def counted(self, con: Connection, columns: Sequence[ServerColumn], times: str, condition: str) -> Path:
-        counts = self.rows.where(condition).groupBy(*(column.quoted for column in columns)).count()
+    def grouped(
+        self, con: Connection, keys: Sequence[ServerColumn], sums: Sequence[ServerColumn], condition: str
+    ) -> Path:
+        groups = self.rows.where(condition).groupBy(*(key.quoted for key in keys))
+        rows = groups.agg(*(f.expr(each.selected) for each in sums)).toDF(*(each.name for each in (*keys, *sums)))
         with readable(self.shown):
-            folder = scratch_file(con, ".parquet")
-            counts.toDF(*(column.name for column in columns), times).write.parquet(address_of(folder))
+            rows.write.parquet(address_of(folder := scratch_file(con, ".parquet")))
         return folder
 
     def __getstate__(self) -> dict[str, Any]:

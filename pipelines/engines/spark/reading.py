@@ -122,9 +122,7 @@ def _load_partition(
         if not _write_batches(batches, names, partition := scratch_file(con, ".parquet")):
             pq.write_table(pq.read_table(lake.file, columns=names).slice(0, 0), partition)
         file = open_file(con, Located(lake.shown, partition), reader.source, ())
-        partition_reader = TypedReader(
-            reader.source, reader.fields, [file], reader.every_line, reader.sought, reader.within
-        )
+        partition_reader = TypedReader(reader.source, reader.fields, [file], reader.every_line, reader.sought)
         written = _write_typed(con, partition_reader, file, folder, number)
         # A sum, so that it does not depend on how Spark splits the rows.
         return Loaded(*written, first_row(con, "select coalesce(sum(hash(typed)), 0) from typed")[0])

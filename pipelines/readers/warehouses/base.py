@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -26,11 +26,20 @@ class ServerColumn:
     type: pa.DataType
     """In the copy, whatever the driver gives for one batch or another."""
     conversion: str = "{0}"
+    is_number_as_text: bool = False
 
     @property
     def selected(self) -> str:
         """SQL for its value in that type."""
         return self.conversion.format(self.quoted)
+
+    def summed(self) -> ServerColumn:
+        type = pa.float64() if pa.types.is_floating(self.type) else self.type
+        return replace(self, quoted=f"sum({self.quoted})", type=type)
+
+
+def count_column(name: str, sql: str = "count(*)") -> ServerColumn:
+    return ServerColumn(name, sql, pa.int64())
 
 
 class Dialect:

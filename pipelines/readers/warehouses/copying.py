@@ -44,9 +44,10 @@ class ServerTable:
     def copy_rows(self, columns: Sequence[ServerColumn], condition: str, copy: Path) -> None:
         self._copy(columns, f"where {condition}", copy)
 
-    def copy_counts(self, columns: Sequence[ServerColumn], times: str, condition: str, copy: Path) -> None:
-        count = ServerColumn(times, "count(*)", pa.int64())
-        self._copy([*columns, count], f"where {condition} group by {_places(columns)}", copy)
+    def copy_groups(
+        self, keys: Sequence[ServerColumn], sums: Sequence[ServerColumn], condition: str, copy: Path
+    ) -> None:
+        self._copy([*keys, *sums], f"where {condition} group by {_places(keys)}", copy)
 
     def _copy(self, columns: Sequence[ServerColumn], clauses: str, copy: Path) -> None:
         values = ", ".join(f"{column.selected} as liftline_{n}" for n, column in enumerate(columns))

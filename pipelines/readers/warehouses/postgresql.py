@@ -92,7 +92,8 @@ class PostgreSQL(Warehouse):
             return [self.column(name, stored) for name, stored in zip(names, cursor.fetchall()[0], strict=True)]
 
     def column(self, name: str, stored: str) -> ServerColumn:
-        return ServerColumn(name, self.quote(name), *TYPES.get(stored, (pa.string(), "{0}::text")))
+        type, conversion = TYPES.get(stored, (pa.string(), "{0}::text"))
+        return ServerColumn(name, self.quote(name), type, conversion, is_number_as_text=stored == "numeric")
 
     def batches(self, db: Any, select: str) -> Generator[pa.RecordBatch]:
         with db.cursor() as cursor:

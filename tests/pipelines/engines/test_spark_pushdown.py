@@ -10,7 +10,16 @@ from liftline.pipelines.engines.opening import open_engine
 from liftline.pipelines.engines.spark.lake import InLake
 from liftline.pipelines.runner import start_run
 from tests.campaigns import table_campaign
-from tests.pipelines.readers.test_pushdown import AWKWARD, HOURS, WITHIN, read, store
+from tests.pipelines.readers.test_pushdown import (
+    AWKWARD,
+    HOURS,
+    WITHIN,
+    earlier_totals,
+    expected_totals,
+    old_and_new_events,
+    read,
+    store,
+)
 from tests.warehouses import databricks  # noqa: F401
 
 pytestmark = pytest.mark.long
@@ -37,3 +46,6 @@ def test_where_and_the_time_range_reach_a_lake_and_a_server(tmp_path, databricks
         assert read(tmp_path, WITHIN, engine=engine, where=where, **server) == expected
         store(databricks, tmp_path, early)
         assert len(read(tmp_path, WITHIN, engine=engine, **server)[0]) == len(early)
+        store(databricks, tmp_path, events := old_and_new_events())
+        shutil.copy(tmp_path / file["path"], tmp_path / "lake")
+        assert earlier_totals(tmp_path, engine, path="lake", value="amount") == expected_totals(events)

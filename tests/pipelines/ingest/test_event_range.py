@@ -8,6 +8,7 @@ import pytest
 
 from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.core.database import connect
+from liftline.pipelines.features import at_the_send
 from liftline.pipelines.ingest.event_range import events_for_run
 from tests.campaigns import logs_campaign, make_logs, raw, run_to, training
 
@@ -52,14 +53,16 @@ def test_own_models_get_every_event():
 
 
 @pytest.mark.slow
-def test_the_features_are_those_of_the_whole_log(tmp_path, monkeypatch):
+def test_the_features_and_the_search_for_leaks_are_those_of_the_whole_log(tmp_path, monkeypatch):
     logs = make_logs(600)
     # Another type for each age, so that every one of them decides some recency.
     earlier = [
         logs.events.assign(ts=logs.events["ts"] - pd.Timedelta(days=days), action=f"{days} days ago")[::5]
-        for days in (280, 360, 440, 900)
+        for days in (280, 360, 440)
     ]
-    file = logs_campaign(tmp_path, logs)
+    earlier.append(logs.events.assign(ts=logs.events["ts"] - pd.Timedelta(days=900)))
+    file, searched = logs_campaign(tmp_path, logs), []
+    monkeypatch.setattr(at_the_send, "find_leaks", lambda columns, outcome, logs: searched.append(logs[0]) or [])
     pd.concat([logs.events, *earlier]).to_parquet(tmp_path / "events.parquet")
     bounded = run_to("build", file)
     monkeypatch.setattr("liftline.pipelines.steps.ingest.events_for_run", lambda *_: None)
@@ -67,3 +70,6 @@ def test_the_features_are_those_of_the_whole_log(tmp_path, monkeypatch):
     assert len(raw(bounded, "events")) < len(raw(whole, "events")) - len(earlier[-1])
     assert training(whole).filter(like="recency").max().max() > 364
     pd.testing.assert_frame_equal(training(bounded), training(whole))
+    assert len(searched) == 2
+    assert list(searched[0].before) == list(searched[1].before)
+    assert searched[0].value_before == pytest.approx(searched[1].value_before)

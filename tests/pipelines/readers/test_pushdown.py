@@ -1,6 +1,7 @@
 """What stays on the server, with Databricks' mock as the server. test_warehouses.py has the others."""
 
 # ruff: noqa: F811
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -8,9 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from liftline.pipelines.config.campaign import Campaign
 from liftline.pipelines.config.sources import People
-from liftline.pipelines.core.database import connect
+from liftline.pipelines.core.database import connect, scratch_file
 from liftline.pipelines.errors import InputError
+from liftline.pipelines.ingest.earlier_events import write_earlier_events
+from liftline.pipelines.ingest.events import load_events, open_events
 from liftline.pipelines.readers import casts
 from liftline.pipelines.readers.loading import Field, OpenSource, id_field, load_ids
 from liftline.pipelines.readers.time_range import TimeRange
@@ -30,9 +34,8 @@ def read(folder, within=None, zone="UTC", engine=None, **source):
         log = OpenSource(con, folder, "log", People(id="id", **source), FIELDS)
         log.within = within
         log.load("log")
-        return sorted(con.execute("select person_id, sent_at from log").fetchall()), [
-            each.note for each in log.unmatched
-        ]
+        rows = f"select person_id, sent_at from log where {log.within.holds() if log.within else 'true'}"
+        return sorted(con.execute(rows).fetchall()), [each.note for each in log.unmatched]
 
 
 def labelled_log():
@@ -96,6 +99,46 @@ def test_a_log_that_ends_too_early_is_read_whole(tmp_path, databricks):
     early = HOURS[WITHIN.reaches > HOURS]
     for source in store(databricks, tmp_path, pd.DataFrame({"id": range(len(early)), "ts": early})):
         assert len(read(tmp_path, WITHIN, **source)[0]) == len(early)
+
+
+def old_and_new_events():
+    rows = pd.DataFrame({"ts": HOURS, "id": [f" {n % 7}" for n in range(len(HOURS))]})
+    rows = rows.assign(action=[("Order", "order", "view")[n % 3] for n in rows.index], amount=rows.index % 11 * 1.25)
+    return rows.assign(shop=rows.index % 2, price=rows["amount"].astype(str), number=rows.index.astype(str))
+
+
+def earlier_totals(folder, engine=None, **source):
+    """By person and type, as the ingest step writes them."""
+    events = {"id": "id", "time": "ts", "type": "action", "where": {"shop": 1}} | source
+    others = {
+        "people": {"path": "none", "id": "id"},
+        "exposures": {"path": "none", "id": "id", "time": "t", "arm": "a"},
+    }
+    rules = {"experiment": {"control": "c"}, "outcome": {"events": ["order"]}}
+    campaign = Campaign.model_validate({"name": "test", "sources": others | {"events": events}} | rules)
+    with engine.connect() if engine else connect() as con:
+        load_events(con, campaign, logs := open_events(con, campaign, folder), replace(WITHIN, field="event_at"))
+        con.execute("""
+            create table people as select distinct person_id, person_id::int as person_key from events;
+            create table event_types as select distinct event_type, event_type as type_id from events""")
+        write_earlier_events(con, campaign, logs, path := scratch_file(con, ".parquet"))
+        return sorted(tuple(row.values()) for row in pq.read_table(path).to_pylist())
+
+
+def expected_totals(rows):
+    old = rows[(rows["ts"] < SINCE) & (rows["shop"] == 1)]
+    totals = old.groupby([old["id"].astype(int), old["action"].str.lower()])["amount"].agg(["size", "sum"])
+    return sorted(totals.reset_index().itertuples(index=False, name=None))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"value": "amount"}, {"value": "price"}, {"value": "amount", "event_id": "number"}]
+)
+def test_older_events_are_added_up_on_the_server_as_in_a_file(tmp_path, databricks, settings):
+    rows = old_and_new_events()
+    for source in store(databricks, tmp_path, pd.concat([rows, rows[::4]]) if "event_id" in settings else rows):
+        assert earlier_totals(tmp_path, **settings, **source) == expected_totals(rows)
+    assert databricks.rows_fetched < (100 if settings == {"value": "amount"} else len(rows) / 2)
 
 
 def test_a_value_that_only_old_rows_have_is_no_slip(tmp_path, databricks):

@@ -27,7 +27,17 @@ from liftline.pipelines.readers.warehouses.opening import warehouse_for
 from liftline.pipelines.runner import run_campaign
 from liftline.pipelines.tools.demo import example, write_files
 from tests.campaigns import END, logs_campaign, make_logs, raw, run_to, table_campaign, targets
-from tests.pipelines.readers.test_pushdown import FILTERS, HOURS, TIMES, WITHIN, labelled_log, read
+from tests.pipelines.readers.test_pushdown import (
+    FILTERS,
+    HOURS,
+    TIMES,
+    WITHIN,
+    earlier_totals,
+    expected_totals,
+    labelled_log,
+    old_and_new_events,
+    read,
+)
 from tests.pipelines.readers.test_servers import assert_no_secret, postgres  # noqa: F401
 from tests.warehouses import bigquery, bigquery_server, databricks, define, snowflake, snowflake_server  # noqa: F401
 
@@ -148,6 +158,17 @@ def test_a_time_range_gives_the_rows_that_it_gives_of_a_file(tmp_path, server):
         file, table = upload(server, tmp_path, kind, pd.DataFrame({"id": range(len(HOURS)), "ts": TIMES[kind]}))
         zone = "Pacific/Kiritimati"
         assert read(tmp_path, WITHIN, zone, **table) == read(tmp_path, WITHIN, zone, **file)
+
+
+def test_older_events_are_added_up_on_the_server(tmp_path, server):
+    _, table = upload(server, tmp_path, "history", rows := old_and_new_events())
+    exact = "select id, ts, action, shop, cast(amount as decimal(12, 2)) as amount from source"
+    for settings in (
+        {},
+        {"event_id": "number"},
+        {"query": exact.replace("(12, 2)", "" if server.name == "BigQuery" else "(12, 2)")},
+    ):
+        assert earlier_totals(tmp_path, value="amount", **table, **settings) == expected_totals(rows)
 
 
 def test_a_missing_table_is_refused_and_a_query_cannot_write(tmp_path, server):
