@@ -28,6 +28,8 @@ from liftline.models.targeting.options import BUDGET, CAPS, NO_CONTACT, TARGETS,
 
 # A learner finds a group among many candidates once its effect is about this many standard errors.
 Z_TO_FIND = 4
+# A prior's deviation, in material effects. Without it, scant evidence would promise a huge gain.
+LIKELY_EFFECT = 3
 SIZES_TRIED = 24
 
 Obstacle = Literal["cannot_pay", "out_of_reach"]
@@ -103,23 +105,41 @@ class Planner:
         return "out_of_reach"
 
     def gain_per_row(self, rows: int, is_relevant: bool = True) -> Interval:
-        """Of a test with that many. Where nothing measured it, it is what the test loses if it has no effect."""
+        """Of a test with that many. It is a posterior, so that scant evidence gives no impossible loss."""
         random, evaluator = np.random.default_rng(0), self._evaluator
         is_drawn = self._aim(rows).thinned(self._options, random)
         chosen = np.where(is_drawn, self._policy.explore(np.full(len(is_drawn), NO_CONTACT), random), NO_CONTACT)
         found = evaluator.evidence(chosen[evaluator.unit], self._people_per_row / is_drawn[evaluator.unit].mean())
-        if is_relevant and found.error:
-            return found.gain
-        without_effect = -abs(self._policy.value) * self._break_even * self._people_per_row
-        return Interval(without_effect, without_effect, without_effect)
+        worth = abs(self._policy.value) * self._people_per_row
+        without_effect, prior = -worth * self._break_even, worth * max(self._likely_effect, self._break_even)
+        trust = prior**2 / (prior**2 + found.error**2) if is_relevant and found.error else 0
+        estimate = without_effect + trust * (found.gain.estimate - without_effect)
+        margin = float(ndtri(0.975)) * prior * math.sqrt(1 - trust)
+        return Interval(estimate, estimate - margin, estimate + margin)
 
     def _candidates(self) -> Iterator[Candidate]:
         """The model's list, its favourites even if it expects them to lose, and everyone."""
         held_out, experiment, favourites = self._evaluator, self._test.experiment, self._favourites()
-        yield from _candidate(held_out, held_out.by_model(self._test.predicted), self._verdict.targeted)
-        yield from _candidate(held_out, favourites, held_out.evidence(favourites))
+        yield from self._candidate(held_out, held_out.by_model(self._test.predicted), self._verdict.targeted)
+        yield from self._candidate(held_out, favourites, held_out.evidence(favourites))
         to_all = experiment.all_get(self._verdict.best_message)
-        yield from _candidate(experiment, to_all, experiment.evidence(to_all))
+        yield from self._candidate(experiment, to_all, experiment.evidence(to_all))
+
+    def _candidate(self, evaluator: PolicyEvaluator, chosen: np.ndarray, found: Evidence) -> Iterator[Candidate]:
+        """Nothing if the list is empty, or was never tested."""
+        if not ((share := evaluator.share_contacted(chosen)) and found.error and math.isfinite(found.z)):
+            return
+        is_listed, error, plain_z = chosen != NO_CONTACT, found.error / share, found.gain.estimate / found.error
+        prior = abs(self._policy.value) * self._likely_effect / error
+        yield Candidate(
+            is_listed,
+            found.z,
+            # The gate's test stresses the model's best picks. Where that raised z, it may have been luck.
+            z_if_it_pays=_mean_if_positive(min(found.z, plain_z), prior),
+            is_shown_to_lose=found.gain.high < 0,
+            gain_if_it_pays=error * _mean_if_positive(plain_z, prior),
+            information=float(np.nansum(1 / pick(evaluator.scores.noise, chosen)[is_listed])),
+        )
 
     def _favourites(self) -> np.ndarray:
         surplus = np.where(self._policy.in_use, surplus_at(self._options, self._ranked.prices), -np.inf)
@@ -170,6 +190,10 @@ class Planner:
         return max(float(min(losses, default=0)), 0) / abs(self._policy.value)
 
     @property
+    def _likely_effect(self) -> float:
+        return LIKELY_EFFECT * effect_to_seek(self._trial, 0)
+
+    @property
     def _effect_to_find(self) -> float:
         """In a group that would be worth a list: it pays by a margin that is material."""
         return self._break_even + effect_to_seek(self._trial, 0)
@@ -184,16 +208,8 @@ class Planner:
         return math.ceil(self._messages * people * (1 - (error_to_find / error) ** 2) / self._people_per_row)
 
 
-def _mean_if_positive(z: float) -> float:
-    """Of a normal distribution with that mean and a standard deviation of 1."""
-    return float(z + np.exp(-(z**2) / 2 - log_ndtr(z)) / math.sqrt(2 * math.pi))
-
-
-def _candidate(evaluator: PolicyEvaluator, chosen: np.ndarray, found: Evidence) -> Iterator[Candidate]:
-    """Nothing if the list is empty, or was never tested."""
-    if (share := evaluator.share_contacted(chosen)) and found.error and math.isfinite(found.z):
-        information = np.nansum(1 / pick(evaluator.scores.noise, chosen)[chosen != NO_CONTACT])
-        # The gate's test stresses the model's best picks. Where that raised z, it may have been luck.
-        plain_z = found.gain.estimate / found.error
-        hoped, sought = _mean_if_positive(min(found.z, plain_z)), found.error * _mean_if_positive(plain_z) / share
-        yield Candidate(chosen != NO_CONTACT, found.z, hoped, found.gain.high < 0, sought, float(information))
+def _mean_if_positive(z: float, prior: float) -> float:
+    """Of the normal posterior above 0. The estimate, the `prior`'s deviation and the result are in standard errors."""
+    deviation = prior / math.hypot(prior, 1)
+    z *= deviation
+    return float(deviation * (z + np.exp(-(z**2) / 2 - log_ndtr(z)) / math.sqrt(2 * math.pi)))

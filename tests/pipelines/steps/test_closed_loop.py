@@ -208,9 +208,10 @@ def test_a_campaign_that_stops_working_is_held_and_the_move_is_remembered(world,
     monkeypatch.setattr(world, "uplift", lambda week: 0 * world.baseline)
     send(world, world.published(1)[["id", "arm"]])
     world.configure(policy={"test_if_held": 1000})
-    assert (world.run(2).record.rule, len(world.published(2))) == ("test", 1000)
+    assert world.run(2).record.rule == "test" and 500 < len(world.published(2)) <= 1000
     send(world, world.published(2)[["id", "arm"]], week=2)
-    monkeypatch.setattr("liftline.pipelines.training.fading.find_change", lambda *given: None)
+    for finder in ("find_change", "find_collapse"):
+        monkeypatch.setattr(f"liftline.pipelines.training.fading.{finder}", lambda *given: None)
     record = world.run(3).record
     assert (record.rule, record.effect_moved_in) == ("test", FIRST)
 

@@ -49,7 +49,8 @@ def test_a_named_offer_is_tested_awaited_and_then_chosen(tmp_path):
 
 
 def test_a_held_campaign_tests_an_offer_and_says_if_the_crm_left_it_out(tmp_path):
-    world = OfferWorld(tmp_path, size=3000, policy={"value": 2, "test_if_held": 900})
+    policy = {"value": 20, "test_if_held": 900, "max_per_arm": {OFFER: 150}}
+    world = OfferWorld(tmp_path, size=3000, pilot=600, policy=policy)
     world.name_the_offer()
     record, listed = world.run(1).record, world.published(1)
     assert (record.rule, record.expected_outcomes, record.spend <= world.budget) == ("test", None, True)

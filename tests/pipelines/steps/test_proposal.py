@@ -153,7 +153,7 @@ def test_an_unattended_experiment_is_aimed_and_learnt_from_with_its_true_chances
 
 @pytest.mark.slow
 def test_no_second_experiment_goes_out_while_the_first_waits_for_its_outcomes(tmp_path):
-    world = World(tmp_path, size=20_000, pilot=300, seed=2, policy={"test_if_held": 10_000, "budget": 15_000})
+    world = World(tmp_path, size=40_000, pilot=300, seed=2, policy={"test_if_held": 20_000, "budget": 30_000})
     settings = json.loads((tmp_path / "campaign.yml").read_text())
     world.configure(outcome=settings["outcome"] | {"window_days": 13})
     world.live(1, [])
