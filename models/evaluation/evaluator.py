@@ -137,7 +137,7 @@ class PolicyEvaluator:
         usage = self.usage(self.all_get(message)).sum(axis=0)
         return float(np.min(self.limits[usage > 0] / usage[usage > 0], initial=1))
 
-    def evidence(self, chosen: np.ndarray, share: float = 1, in_outcomes: bool = False) -> Evidence:
+    def evidence(self, chosen: np.ndarray, share: np.ndarray | float = 1, in_outcomes: bool = False) -> Evidence:
         """For giving a random `share` of the rows their `chosen` message."""
         values = self.policy.sign * self.policy.with_control(self.scores.values) if in_outcomes else self._net
         return self._measured(values, chosen, message_weights(self.trial, chosen, pick(self._noise, chosen)), share)

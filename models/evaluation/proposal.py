@@ -106,10 +106,10 @@ class Planner:
 
     def gain_per_row(self, rows: int, is_relevant: bool = True) -> Interval:
         """Of a test with that many. It is a posterior, so that scant evidence gives no impossible loss."""
-        random, evaluator = np.random.default_rng(0), self._evaluator
-        is_drawn = self._aim(rows).thinned(self._options, random)
-        chosen = np.where(is_drawn, self._policy.explore(np.full(len(is_drawn), NO_CONTACT), random), NO_CONTACT)
-        found = evaluator.evidence(chosen[evaluator.unit], self._people_per_row / is_drawn[evaluator.unit].mean())
+        evaluator, aim = self._evaluator, self._aim(rows)
+        tilt = aim.tilt[aim.band(self._options)][evaluator.unit]
+        messages = self._policy.explore(np.full(len(tilt), NO_CONTACT), np.random.default_rng(0))[evaluator.unit]
+        found = evaluator.evidence(messages, self._people_per_row * tilt / np.average(tilt, weights=evaluator.weight))
         worth = abs(self._policy.value) * self._people_per_row
         without_effect, prior = -worth * self._break_even, worth * max(self._likely_effect, self._break_even)
         trust = prior**2 / (prior**2 + found.error**2) if is_relevant and found.error else 0
