@@ -137,7 +137,7 @@ def _parser() -> argparse.ArgumentParser:
     accounts.add_argument("campaign", type=Path, help="the campaign or programme file")
     accounts.add_argument("--json", action="store_true", help="print JSON")
     accounts.set_defaults(command=do.accounts)
-    approve = commands.add_parser("approve", help="publish a list that is waiting for approval")
+    approve = commands.add_parser("approve", help="publish a list that waits, or a held run's experiment")
     rollback = commands.add_parser("rollback", help="go back to an earlier list, less anyone suppressed since")
     for each, command in ((runs, do.runs), (approve, do.approve), (rollback, do.rollback)):
         each.add_argument("campaign", type=Path, help="the campaign file")
