@@ -8,7 +8,6 @@ from liftline.pipelines.config.out import Out
 from liftline.pipelines.core.files import write_text
 from liftline.pipelines.errors import InputError
 from liftline.pipelines.store.access import address_of
-from liftline.pipelines.store.forgotten import carry_forgotten
 from liftline.pipelines.store.history import (
     FORMER_NAMES,
     former_folders,
@@ -32,6 +31,9 @@ def take_over(out: Path, home: Path, campaign: Campaign) -> None:
     if campaign.former_names is None and not has_history(out):
         _refuse_if_perhaps_renamed(out, home, campaign, former)
     remember_former_names(out, former)
+    # Imported late, so that a mistake in the campaign file is reported before DuckDB loads.
+    from liftline.pipelines.store.forgotten import carry_forgotten
+
     carry_forgotten(default, out.parent)
 
 
