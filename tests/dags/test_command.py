@@ -94,8 +94,9 @@ def test_a_connection_is_asked_for_and_an_outage_is_no_refusal(tmp_path, caplog)
 
 
 def assert_nothing_is_left(file, run, program, kill, busy):
-    """Kills the task of `build` once it has a descendant whose command line holds `busy`."""
-    arguments = [sys.executable, "-c", TASK, json.dumps(program), json.dumps(fields(file, "build", run))]
+    """Kills a task once it has a descendant whose command line holds `busy`. With no `run` yet, that is `ingest`."""
+    step = "build" if run else "ingest"
+    arguments = [sys.executable, "-c", TASK, json.dumps(program), json.dumps(fields(file, step, run))]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, start_new_session=True) as task:
 
         def family_when_busy():
@@ -108,7 +109,7 @@ def assert_nothing_is_left(file, run, program, kill, busy):
         os.killpg(task.pid, kill)
         assert task.stdout.read() == ("failed\n" if kill == signal.SIGTERM else "")
     eventually(lambda: not any(map(is_alive, family)), 20, every=0.1)
-    assert "build" not in json.loads((file.parent / "out/test/runs/r/run.json").read_text())["steps_done"]
+    assert step not in json.loads((file.parent / "out/test/runs/r/run.json").read_text())["steps_done"]
 
 
 def is_alive(process):
@@ -126,8 +127,7 @@ def test_a_killed_task_leaves_no_process_behind(tmp_path):
             assert_nothing_is_left(file, run, program, kill, "dbt_worker")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_killed_task_leaves_no_jvm_behind(tmp_path):
     file = table_campaign(tmp_path, make_table(500), engine="spark", spark={"master": "local[1]"})
-    _, (run,) = call(None, file)
-    assert_nothing_is_left(file, run, None, signal.SIGKILL, "org.apache.spark.deploy.SparkSubmit")
+    assert_nothing_is_left(file, None, None, signal.SIGKILL, "org.apache.spark.deploy.SparkSubmit")
