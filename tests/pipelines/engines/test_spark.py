@@ -257,6 +257,14 @@ class TestInOneSession:
         test, other = one.new_messages[OFFER], run_campaign(twin, str(one.as_of.date())).record.new_messages[OFFER]
         assert (other.measured, other.contacts, other.settled_by) == (200, 100, test.settled_by)
 
+    def test_a_large_category_has_the_codes_of_duckdb(self, cluster, tmp_path):
+        table = make_table(600).assign(store=[f"Störe {number % 130}" for number in range(600)])
+        file = table_campaign(tmp_path / "duckdb", table)
+        one, other = (run_to("build", each) for each in (file, twin_on_spark(file, cluster.settings())))
+        assert len(one.folder.details("features")[-1]["codes"]) == 80
+        assert one.folder.details("features") == other.folder.details("features")
+        assert_same_table(one.dir, other.dir, "features.parquet", ["person_id"])
+
     def test_many_parts_are_added_up_in_their_order(self, cluster, tmp_path):
         run = start_run(table_campaign(tmp_path, **cluster.settings()))
         with open_engine(run.campaign, run.folder) as engine:
