@@ -47,9 +47,11 @@ class StepOperator(BaseOperator):
         start: BaseOperator | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{"task_id": action} | kwargs)
+        kwargs.setdefault("task_id", action)
+        super().__init__(**kwargs)
         self.action, self.file, self.command, self.member = action, file, command, member
-        self.run_from, self.programme_run_from = after and after.task_id, start and start.task_id
+        self.run_from = after.task_id if after else None
+        self.programme_run_from = start.task_id if start else None
         self._running: Command | None = None
         if after:
             after >> self

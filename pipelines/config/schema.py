@@ -44,7 +44,7 @@ class AsWritten(GenerateJsonSchema):
         return full
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
-        section = super().model_schema(schema) | {"additionalProperties": False}
+        section: JsonSchemaValue = super().model_schema(schema) | {"additionalProperties": False}
         if issubclass(schema["cls"], Source):
             section["required"] = [key for key in section["required"] if key != "path"]
             section["anyOf"] = [{"required": [key]} for key in ("path", "table", "query")]

@@ -109,7 +109,7 @@ def _lines(bins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         else:
             score = ndtri((np.cumsum(known) - known / 2).clip(0.005, 0.995)) * (np.count_nonzero(known) > 1)
         score[BLANK] = score @ known
-        lines.append((feature, _standard(score, share), np.count_nonzero(known) > 3))
+        lines.append((feature, _standard(score, share), bool(np.count_nonzero(known) > 3)))
         if share[BLANK]:
             lines.append((feature, _standard(np.eye(CODES)[BLANK], share), False))
     features, curves, is_graded = zip(*lines, strict=True)
