@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -62,6 +63,11 @@ def install_airflow(version, folder):
     return install(ROOT / "dags", "", folder, python, *packages, *pins)
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def deployed_airflow(version, folder, campaigns, liftline, secrets):
     """`secrets` are connections for a secrets backend, by id."""
@@ -92,6 +98,8 @@ def deployed_airflow(version, folder, campaigns, liftline, secrets):
         # Before 3.3, a request for approval waits in the triggerer.
         for service in [*SERVICES, ["triggerer", "--skip-serve-logs"]] if version < "3.3" else SERVICES:
             stack.callback(kill, start(service))
+            # The API server comes first. A task that is queued before it listens fails without running.
+            eventually(lambda: is_listening(port))
         eventually(lambda: is_healthy(f"http://127.0.0.1:{port}"))
         airflow = Airflow(f"http://127.0.0.1:{port}", "only-on-loopback")
         airflow.version, airflow.home = version, home
