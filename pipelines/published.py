@@ -48,6 +48,7 @@ class PublishedModel:
         self._level_of = {feature.name: any_label.label(feature.level) for feature in catalog if feature.level}
         self._levels = {(feature.origin, self._level_of[feature.name]) for feature in catalog if feature.level}
         self._codes = {feature.origin: set(feature.codes.values()) for feature in catalog if feature.codes}
+        self._spellings = _numbered_levels(catalog)
 
     @property
     def inputs(self) -> list[str]:
@@ -71,17 +72,36 @@ class PublishedModel:
             raise InputError(f"The model needs {listing(absent)}. Give None for a blank.")
         value, reader = given[column_key(name)], self._readers[name]
         if feature.level and name == feature.origin:
-            level = reader.label(value)
+            level = self._level(name, value)
             if level is not None and (name, level) not in self._levels:
                 level = "other"
             return float(level == self._level_of[feature.name])
         if feature.codes and name == feature.origin:
-            level = reader.label(value)
+            level = self._level(name, value)
             return code if level is not None and (code := level_code(level)) in self._codes[name] else np.nan
         if feature.measure == "type" and isinstance(value, str):
             event_type = reader.label(value)
             return np.nan if event_type is None else type_code(event_type)
         return reader.days(value) if feature.measure == "date" else reader.number(value)
+
+    def _level(self, column: str, value: object) -> str | None:
+        """A program that holds a code such as 0199 as a number has lost its zeros."""
+        level = self._readers[column].label(value)
+        known = self._spellings.get((column, level.removesuffix(".0")), set()) if level else set()
+        if level in known or not known:
+            return level
+        if len(known) > 1:
+            raise InputError(f"'{value}' in column '{column}' could be {listing(sorted(known))}. Give it as text.")
+        return next(iter(known))
+
+
+def _numbered_levels(catalog: list[Feature]) -> dict[tuple[str, str], set[str]]:
+    """The levels that are all digits, by their column and their spelling without leading zeros."""
+    spellings: dict[tuple[str, str], set[str]] = {}
+    for feature in catalog:
+        for level in filter(str.isdecimal, feature.codes or [feature.level or ""]):
+            spellings.setdefault((feature.origin, level.lstrip("0") or "0"), set()).add(level)
+    return spellings
 
 
 @using_store()

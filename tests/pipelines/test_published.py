@@ -12,8 +12,9 @@ from liftline.pipelines.runner import run_campaign
 from tests.campaigns import make_table, table_campaign
 
 
-def test_codes_for_missing_score_as_in_the_run(tmp_path):
+def test_codes_for_missing_and_codes_without_their_zeros_score_as_in_the_run(tmp_path):
     table = make_table().assign(ward=lambda table: table["age"] // 6)
+    table["city"] = pd.Series(pd.factorize(table["city"])[0] + 7).map("{:04}".format)
     table.loc[:299, ["age", "city"]] = [-999, "refused"]
     wards = pd.DataFrame({"ward": range(3, 12), "age": [-1, *range(8)]})
     wards.to_csv(tmp_path / "wards.csv", index=False)
@@ -32,6 +33,8 @@ def test_codes_for_missing_score_as_in_the_run(tmp_path):
     blank = model.score({"age": None, "city": None, "ward": None, "ward_age": None})
     assert model.score({"age": " -999.0", "city": "Refused", "ward": -999, "ward_age": -1}) == blank
     assert model.score({"age": 20, "city": None, "ward": None, "ward_age": None}) != blank
+    in_city = [model.score(people[-1] | {"city": city}) for city in ("0007", "7", 7, 7.0, "70")]
+    assert in_city[:4] == [in_city[0]] * 4 and in_city[4] != in_city[0]
 
 
 @pytest.mark.parametrize(
