@@ -91,12 +91,11 @@ def _of_the_moved(ranking: Ranking, proposed: np.ndarray, direction: int, materi
 def _of_the_unmoved(
     ranking: Ranking, proposed: np.ndarray, side: np.ndarray, material: float
 ) -> SegmentEvidence | None:
-    """Their effect must be immaterial by half a standard error, and their mean of `side` clearly above 0."""
+    """Their effect's whole range must be immaterial, and their mean of `side` clearly above 0."""
     if len(rows := np.flatnonzero(proposed)) < FEWEST_ROWS:
         return None
     effect = _mean(ranking, ranking.effect, rows)
-    error = (effect.high - effect.estimate) / 2
-    is_unmoved = max(abs(effect.estimate) + error / 2, error) < material
+    is_unmoved = -material < effect.low and effect.high < material
     return SegmentEvidence(0, effect) if is_unmoved and _mean(ranking, side, rows).low > 0 else None
 
 

@@ -44,3 +44,7 @@ def test_noise_makes_nobody_persuadable_or_a_sleeping_dog():
 
 def test_an_effect_that_the_model_missed_makes_no_lost_causes_and_few_rows_show_nothing():
     assert set(labels(0.1, 0 * PLACE)) == set(labels(0, 0 * PLACE, rows=slice(400))) == {"uncertain"}
+
+
+def test_an_effect_near_0_whose_range_is_wider_than_a_material_one_makes_no_lost_causes():
+    assert set(labels(0, 0 * PLACE, rows=slice(2400))) == {"uncertain"}
