@@ -60,6 +60,7 @@ def start_run(
     libraries = (*LIBRARIES, *engine_libraries(campaign))
     record = RunRecord(
         campaign=campaign.name,
+        campaign_file=campaign_file.name,
         run_id=folder.name,
         dir=address_of(folder),
         started_at=datetime.now(UTC),

@@ -33,7 +33,10 @@ class Change:
 
 
 def find_change(features: np.ndarray, trial: Trial, period: np.ndarray, predicted: np.ndarray) -> Change | None:
-    """Compares what a model misses before and after each period: on average, by its ranking and by each feature."""
+    """Compares what a model misses before and after each period: on average, and by each feature.
+
+    The model may have learnt from these rows, since it cancels out. Along its own ranking it would not.
+    """
     return _strongest(
         _of_message(features[rows, :MOST_FEATURES], pair, period[rows], outcomes, len(trial.arms) - 1)
         for rows, pair, outcomes in _by_message(trial, period, predicted)
@@ -41,15 +44,13 @@ def find_change(features: np.ndarray, trial: Trial, period: np.ndarray, predicte
 
 
 def find_collapse(trial: Trial, period: np.ndarray, predicted: np.ndarray, sign: int) -> Change | None:
-    """Whether the lists have lately stopped working on the people whom the model expects to gain.
+    """Whether the effect has fallen among the people whom the model expects to gain. It saw none of these rows.
 
-    A list's holdout is small, so that takes weeks to show. Comparing the contacted with all who were not is far more
-    precise, but a change in who buys anyway would look the same. So the holdout must confirm it.
+    A list's holdout is small, so in lists that takes weeks to show. Comparing the contacted with all who were not is
+    far more precise, but a change in who buys anyway would look the same. So the holdout must confirm it.
 
     It may read held-out rows: it looks only for a fall, and so can only understate what they later show of a list.
     """
-    if trial.list_number is None:
-        return None
     return _strongest(
         _collapse_of_message(pair, period[rows], outcomes, sign, len(trial.arms) - 1)
         for rows, pair, outcomes in _by_message(trial, period, predicted)
@@ -78,18 +79,20 @@ def _collapse_of_message(
     periods, period_index = np.unique(period, return_inverse=True)
     sums, design_effect = _score_sums(pair, outcomes, period_index, iter([effect[:, None]]))
     shift, z, information_ratio = _compare_splits(sums, design_effect)
+    is_list = pair.list_number is not None and pair.list_number != 0
     pooled = [
-        _against_all_controls(pair, outcomes, effect, np.flatnonzero((period == each) & (pair.list_number != 0)))
-        for each in periods
+        _against_all_controls(pair, outcomes, effect, np.flatnonzero((period == each) & is_list)) for each in periods
     ]
     pooled_shift, pooled_z, _ = _compare_splits(np.transpose(pooled)[:, :, None], design_effect)
 
     is_collapse = (pooled_z < ndtri(FALSE_ALARM_RATE / RECENT_PERIODS / messages)) & (z < -CONFIRMING_Z)
     is_collapse &= np.maximum(shift, pooled_shift) < -COLLAPSED_SHARE
     is_collapse[:-RECENT_PERIODS] = False
-    if not is_collapse.any():
+    is_fall = (z < ndtri(FALSE_ALARM_RATE / 4 / len(z) / messages)) & (shift < -MATERIAL_SHARE)
+    is_fall &= (len(pair) - np.bincount(period_index).cumsum()[:-1] >= FEWEST_NEW_ROWS)[:, None]
+    if not (is_collapse | is_fall).any():
         return None
-    split = int(np.argmin(pooled_z * is_collapse))
+    split = int(np.argmin(pooled_z * is_collapse if is_collapse.any() else z * is_fall))
     confirmed = -float(z[split, 0])
     return Change(int(periods[split + 1]), confirmed, min(information_ratio[split] / confirmed**2, 1))
 
@@ -113,9 +116,7 @@ def _of_message(
     """`pair` has the rows of one message and control. A split is a boundary between two periods."""
     uplift = outcomes[:, 1] - outcomes[:, CONTROL]
     periods, period_index, sizes = np.unique(period, return_inverse=True, return_counts=True)
-    shift, z, information_ratio = _compare_splits(
-        *_score_sums(pair, outcomes, period_index, _directions(uplift, features))
-    )
+    shift, z, information_ratio = _compare_splits(*_score_sums(pair, outcomes, period_index, _directions(features)))
 
     shift, z = np.abs(shift), np.abs(z)
     is_change = z > _critical_z(len(z), z.shape[1], messages)
@@ -128,13 +129,12 @@ def _of_message(
     return Change(int(periods[split + 1]), strongest, min(information_ratio[split] / strongest**2, 1))
 
 
-def _directions(uplift: np.ndarray, features: np.ndarray) -> Iterator[np.ndarray]:
-    """Batches of columns along which the effect may have shifted: a constant, the model's uplift, and each feature."""
-    yield np.ones((len(uplift), 1))
-    columns = np.column_stack([uplift.astype(np.float32), features])
-    for start in range(0, columns.shape[1], BATCH):
-        batch = columns[:, start : start + BATCH]
-        yield Standardised.like(batch[:: len(uplift) // 20_000 + 1])(batch)
+def _directions(features: np.ndarray) -> Iterator[np.ndarray]:
+    """Batches of columns along which the effect may have shifted: a constant, and each feature."""
+    yield np.ones((len(features), 1))
+    for start in range(0, features.shape[1], BATCH):
+        batch = features[:, start : start + BATCH]
+        yield Standardised.like(batch[:: len(features) // 20_000 + 1])(batch)
 
 
 def _score_sums(
@@ -180,6 +180,6 @@ def _compare_splits(sums: np.ndarray, design_effect: float) -> tuple[np.ndarray,
 
 
 def _critical_z(splits: int, directions: int, messages: int) -> np.ndarray:
-    """For each direction. Half of the false alarms go to the average and the ranking, where most real changes show."""
-    sharing = np.where(np.arange(directions) < 2, 2, max(directions - 2, 1))
+    """For each direction. The average gets a quarter of the false alarms, as does a fall along the ranking."""
+    sharing = np.where(np.arange(directions) == 0, 2, max(directions - 1, 1))
     return -ndtri(FALSE_ALARM_RATE / 4 / sharing / splits / messages)

@@ -149,8 +149,9 @@ def _terms_of_the_list(record: RunRecord) -> list[str]:
         return []
     spend = "" if record.spend is None else f"Spend: {record.spend:,.2f}. "
     expired = ", which has passed" if record.valid_until < datetime.now(UTC) else ""
+    drawn = f"Held out: {record.counts['held_out']:,}. Explored: {record.counts['explored']:,}"
     return [
-        f"{spend}Held out: {record.counts['held_out']:,}. Explored: {record.counts['explored']:,}",
+        spend + (f"Controls: {record.counts['not_targeted']:,}" if record.rule == "test" else drawn),
         f"Valid until {moment(record.valid_until)}{expired}",
     ]
 
@@ -167,9 +168,8 @@ def withdrawals(record: RunRecord) -> list[str]:
     if record.table_error:
         lines.append(record.table_error)
     if withdrawn := record.counts.get("withdrawn"):
-        lines.append(
-            f"{withdrawn:,} people were taken off this list after it was drawn. Its forecast still counts them."
-        )
+        people = "1 person was" if withdrawn == 1 else f"{withdrawn:,} people were"
+        lines.append(f"{people} taken off this list after it was drawn. Its forecast still counts them.")
     return lines
 
 

@@ -39,7 +39,7 @@ def _in_points(record: RunRecord) -> bool:
 
 def _measure(record: RunRecord) -> str:
     if record.policy.value:
-        return " in profit per person"
+        return " in profit per eligible person"
     return " in outcomes avoided" if record.sign < 0 else ""
 
 

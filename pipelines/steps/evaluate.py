@@ -25,7 +25,7 @@ from liftline.pipelines.store.dataset import Dataset, read_catalog, read_dataset
 from liftline.pipelines.store.evidence import GateRows, save_evidence
 from liftline.pipelines.store.memory import most_feature_rows
 from liftline.pipelines.store.message_test import MessageTest
-from liftline.pipelines.store.proposal import Proposal, WhyNoProposal
+from liftline.pipelines.store.proposal import OpenExperiments, Proposal, WhyNoProposal
 from liftline.pipelines.store.record import OutcomePart
 from liftline.pipelines.store.run import Run
 from liftline.pipelines.training.claims import find_precedents
@@ -34,7 +34,7 @@ from liftline.pipelines.training.incumbent import Judged
 from liftline.pipelines.training.learning import fold_models
 from liftline.pipelines.training.new_messages import plan_tests
 from liftline.pipelines.training.outcome_parts import effects_by_part
-from liftline.pipelines.training.proposing import propose, rows_awaiting_results
+from liftline.pipelines.training.proposing import open_experiments, propose
 from liftline.pipelines.training.rules import describe_rules
 from liftline.pipelines.training.segments import supported_segments
 
@@ -67,7 +67,7 @@ class TestsPlanned(StepResult):
     new_messages: dict[str, MessageTest]
     proposal: Proposal | None
     why_no_proposal: WhyNoProposal | None
-    rows_awaiting_results: int
+    open_experiments: OpenExperiments
 
 
 def evaluate(run: Run, engine: Engine) -> list[StepResult]:
@@ -116,12 +116,10 @@ def evaluate(run: Run, engine: Engine) -> list[StepResult]:
         return judging.judge(standard, rows)[0].verdict
 
     outliers = review_outliers(run.folder, evidence.data, evidence.adjustment, verdict, judge)
-    pending = rows_awaiting_results(run.record, precedents.records)
-    record = found.added_to(run.record).changed(new_messages=tests, rows_awaiting_results=pending)
+    pending = open_experiments(run.record, precedents.records)
+    record = found.added_to(run.record).changed(new_messages=tests, open_experiments=pending)
     proposal, why_none = propose(record, judged.test, verdict, audience["eligible"])
-    planned = TestsPlanned(
-        new_messages=tests, proposal=proposal, why_no_proposal=why_none, rows_awaiting_results=pending
-    )
+    planned = TestsPlanned(new_messages=tests, proposal=proposal, why_no_proposal=why_none, open_experiments=pending)
     return [found, planned, outliers]
 
 

@@ -18,6 +18,7 @@ from liftline.pipelines.errors import InputError
 from liftline.pipelines.publishing.staging import Staged, stage
 from liftline.pipelines.steps.result import StepResult, with_result
 from liftline.pipelines.steps.writing import write_list
+from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.folder import EXCLUDED, PROPOSAL
 from liftline.pipelines.store.message_test import NEARLY_ALL
 from liftline.pipelines.store.proposal import Proposal, WhyNoProposal
@@ -67,6 +68,8 @@ def as_waiting_list(run: Run, engine: Engine) -> RunRecord:
     assert record.proposal
     if not drawn.exists():
         raise InputError(f"The experiment of run {record.run_id} expired and was pruned. Run the campaign again.")
+    if sha256(drawn) != record.proposal.sha256:
+        raise InputError(f"{PROPOSAL} of run {record.run_id} is damaged or was edited. Run the campaign again.")
     waiting = Waiting(status="awaiting_approval", rule="test", valid_until=record.proposal.valid_until)
     with engine.connect() as con:
         opt_outs = read_opt_outs(con, run.campaign, run.folder)
@@ -77,7 +80,8 @@ def as_waiting_list(run: Run, engine: Engine) -> RunRecord:
         suppressed = engine.distribute([run.dir / EXCLUDED, *[None] * (len(files) - 1)]).map(_read_suppressed)
         with stage(engine, run.dir, rows, suppressed, record.control, record.by_household) as staged:
             written = write_list(run := with_result(run, waiting), engine, staged, in_force)
-    return written.added_to(run.record)
+    forgotten = StepResult(counts=Counts(withdrawn=record.proposal.targets - written.targets))
+    return forgotten.added_to(written.added_to(run.record))
 
 
 def _read_part(path: Path) -> pd.DataFrame:

@@ -13,6 +13,15 @@ MOST_LISTS = 26
 WhyNoProposal = Literal["cannot_pay", "out_of_reach", "outcomes_pending", "no_room"]
 
 
+class OpenExperiments(BaseModel, frozen=True):
+    """Earlier ones, whose outcomes are not in the data yet."""
+
+    rows: int = 0
+    """A proposal is that much smaller."""
+    would_overlap: bool = False
+    """Whether a new one would reach their people while that could still spoil them."""
+
+
 class Proposal(BaseModel, frozen=True):
     """The evaluate step sizes it, and publish draws it. Gains are in profit with policy.value, else in outcomes."""
 
@@ -35,7 +44,7 @@ class Proposal(BaseModel, frozen=True):
     valid_until: datetime | None = None
     """Until when it can be approved. None if it cannot, as in a draft or a backfill."""
     sha256: str | None = None
-    """Of the draw, as it was first kept."""
+    """Of proposal.parquet."""
 
     def changed(self, **fields: object) -> Proposal:
         return self.model_copy(update=fields)

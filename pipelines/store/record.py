@@ -19,7 +19,7 @@ from liftline.pipelines.store.counts import Counts
 from liftline.pipelines.store.damage import reading_stored
 from liftline.pipelines.store.lists import SentList, UnsentList
 from liftline.pipelines.store.message_test import MessageTest
-from liftline.pipelines.store.proposal import Proposal, WhyNoProposal
+from liftline.pipelines.store.proposal import OpenExperiments, Proposal, WhyNoProposal
 
 SCHEMA_VERSION = 3
 # The arm of a log that lists sends and names no message.
@@ -32,7 +32,16 @@ Intent = Literal["publish", "backfill", "draft"]
 Rule = Literal["targeted", "everyone", "test", "hold"]
 KNOWN_AT_THE_START = {
     *("campaign", "run_id", "dir", "started_at", "intent", "requested_as_of", "may_be_expired", "taken_off_latest"),
-    *("withdrawal_error", "table_error", "control_is_message", "outcome", "goal", "randomised", "versions"),
+    *(
+        "campaign_file",
+        "withdrawal_error",
+        "table_error",
+        "control_is_message",
+        "outcome",
+        "goal",
+        "randomised",
+        "versions",
+    ),
 }
 
 
@@ -84,6 +93,8 @@ class InProgramme(BaseModel):
 class RunRecord(BaseModel, frozen=True):
     schema_version: int = SCHEMA_VERSION
     campaign: str
+    campaign_file: str | None = None
+    """Its name. An approval reads that day's limits from it."""
     run_id: str
     dir: str
     started_at: datetime
@@ -160,8 +171,7 @@ class RunRecord(BaseModel, frozen=True):
     proposal: Proposal | None = None
     """The experiment that would settle a held run. With the rule `test`, the list is that experiment."""
     why_no_proposal: WhyNoProposal | None = None
-    rows_awaiting_results: int = 0
-    """Of earlier experiments. A proposal is that much smaller."""
+    open_experiments: OpenExperiments = OpenExperiments()
     gain: Interval | None = None
     """What the rule gained over sending nothing, per eligible person: in profit with policy.value, else in outcomes."""
     alternatives: dict[str, Interval] = {}

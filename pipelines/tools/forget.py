@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from liftline.pipelines.core.cells import from_text, write_cells
-from liftline.pipelines.core.files import keep_private, remove, remove_partial, replacing, write_text
+from liftline.pipelines.core.files import keep_private, remove, remove_partial, replacing, sha256, write_text
 from liftline.pipelines.core.frames import drop_people, people_in
 from liftline.pipelines.errors import LiftlineError
 from liftline.pipelines.publishing.amending import LISTS_OF_PEOPLE, amend_in_place, erase, finish_amending, listed_among
@@ -18,7 +18,7 @@ from liftline.pipelines.publishing.latest import amend_latest, locked_latest
 from liftline.pipelines.publishing.table.syncing import sync_tables
 from liftline.pipelines.report import write_report
 from liftline.pipelines.store.access import fetch, tidy
-from liftline.pipelines.store.folder import LIST_FILES, RunFolder, new_run_id, run_lock
+from liftline.pipelines.store.folder import LIST_FILES, PROPOSAL, RunFolder, new_run_id, run_lock
 from liftline.pipelines.store.forgotten import remember_as_forgotten
 from liftline.pipelines.store.ledger import ledger_folder
 from liftline.pipelines.store.opt_outs import opt_outs_file, opt_outs_lock
@@ -103,7 +103,17 @@ def _from_run(erasure: Erasure, folder: Path) -> None:
     if _delete_if_it_holds_rows(erasure, folder / "model") or any(held):
         for name in ("warehouse", "logs", "work"):
             remove(folder / name)
+    _from_proposal(erasure, folder)
     _from_folder(erasure, folder)
+
+
+def _from_proposal(erasure: Erasure, folder: Path) -> None:
+    """The rest of the draw can still be approved, unless somebody had edited it."""
+    record, drawn = read_record(folder), folder / PROPOSAL
+    if record.proposal and drawn.exists() and sha256(drawn) == record.proposal.sha256 and _is_in(erasure, drawn):
+        _from_parquet(erasure, [drawn])
+        record = record.changed(proposal=record.proposal.changed(sha256=sha256(drawn)))
+        write_text(folder / "run.json", record.to_json())
 
 
 def _from_folder(erasure: Erasure, folder: Path) -> None:

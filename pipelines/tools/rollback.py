@@ -21,6 +21,7 @@ from liftline.pipelines.publishing.latest import locked_latest, make_latest
 from liftline.pipelines.publishing.staging import stage
 from liftline.pipelines.publishing.table.syncing import check_table
 from liftline.pipelines.runner import finish, take_off_opt_outs
+from liftline.pipelines.steps.approval import refuse_other_audience
 from liftline.pipelines.steps.membership import ROUNDING, SPENT, Membership, added_by_hand, for_drawn_list
 from liftline.pipelines.steps.table import update_table
 from liftline.pipelines.steps.writing import Written, write_list
@@ -43,7 +44,7 @@ def rollback(campaign_file: Path, run_id: str | None = None, valid_until: str | 
     with programme_lock(programme := programme_of(out, home)), locked_latest(out) as live:
         source = _earlier_list(out, live, run_id)
         earlier, folder = read_record(source), out / "runs" / new_run_id()
-        _refuse_other_audience(earlier, campaign.policy)
+        refuse_other_audience(earlier, campaign.policy)
         record = _as_new_run(earlier, folder).changed(policy=_with_todays_limits(earlier, campaign.policy))
         record = record.changed(campaign=campaign.name, table=campaign.publish.table)
         if valid_until:
@@ -142,16 +143,6 @@ def _screen(by_household: bool, files: tuple[Path, Path | None]) -> pd.DataFrame
 
 def _still_eligible(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["eligible"]].drop(columns=["exclusion", "eligible", "suppressed", "through_housemate"])
-
-
-def _refuse_other_audience(earlier: RunRecord, today: Policy) -> None:
-    """Only a run can tell who meets today's condition."""
-    if today.audience and today.audience != earlier.policy.audience:
-        was = f"for the audience {earlier.policy.audience}" if earlier.policy.audience else "with no policy.audience"
-        raise InputError(
-            f"The list of run {earlier.run_id} was drawn {was}, and may hold people outside today's. Set "
-            "policy.audience as it was, or run the campaign again."
-        )
 
 
 def _with_todays_limits(earlier: RunRecord, today: Policy) -> Policy:

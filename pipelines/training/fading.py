@@ -28,7 +28,9 @@ def find_fades(
         model = OneModel().fit_trial(sample.features_of(before_newest), faded(data, fades).take(before_newest))
         rows = sample.kept & since(data, last_move(fades))
         predicted = model.predict_outcomes(sample.features_of(rows))
-        change = find_collapse(data.trial.take(rows), period[rows], predicted, sign) or find_change(
+        # On the rows that it learnt from, even a model's mistakes look right, and any new wave would seem a fall.
+        unseen = rows & ~before_newest
+        change = find_collapse(data.trial.take(unseen), period[unseen], predicted[unseen[rows]], sign) or find_change(
             sample.features_of(recent), data.trial.take(recent), period[recent], predicted[recent[rows]]
         )
         if not change:

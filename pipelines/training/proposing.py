@@ -7,9 +7,12 @@ from liftline.models.evaluation.gate import ModelTest, Verdict
 from liftline.models.evaluation.proposal import Planner
 from liftline.models.evaluation.sizing import people_per_unit, uplift_error
 from liftline.pipelines.store.message_test import people_short
-from liftline.pipelines.store.proposal import MOST_LISTS, Proposal, WhyNoProposal
+from liftline.pipelines.store.proposal import MOST_LISTS, OpenExperiments, Proposal, WhyNoProposal
 from liftline.pipelines.store.record import RunRecord
 from liftline.pipelines.targeting.new_messages import tests_due
+
+# As for a list's controls, a send in the last tenth of a window does not spoil it.
+MOST_OF_WINDOW = 0.9
 
 
 def error_to_aim_by(record: RunRecord, trial: Trial) -> float | None:
@@ -25,6 +28,8 @@ def propose(
     # A new message's test goes out by itself, and must not carry rows that nobody agreed to.
     if verdict.rule != "hold" or (tests_due(record) and not record.policy.test_if_held):
         return None, None
+    if record.open_experiments.would_overlap:
+        return None, "outcomes_pending"
     planner = Planner(test, verdict, eligible)
     # Nothing can be proven where too few of the rows are of people like the audience.
     is_relevant = verdict.standard.error_rate > 0
@@ -32,7 +37,7 @@ def propose(
         return None, experiment
     # In a survey, only those who answer count.
     known, blank = record.counts["known_outcomes"], record.counts["blank_outcomes"]
-    needed = people_short(math.ceil(experiment.needed * (known + blank) / known), record.rows_awaiting_results)
+    needed = people_short(math.ceil(experiment.needed * (known + blank) / known), record.open_experiments.rows)
     if not needed:
         return None, "outcomes_pending"
     rows = min(
@@ -48,16 +53,32 @@ def propose(
     return proposal, None
 
 
-def rows_awaiting_results(record: RunRecord, earlier_lists: list[RunRecord]) -> int:
-    """Of the experiments that have gone out, and of which the data shows nothing yet."""
-    if record.outcome and record.outcome.is_logged:
+def open_experiments(record: RunRecord, earlier_lists: list[RunRecord]) -> OpenExperiments:
+    """Those that have gone out, or may have, and of which the data does not yet show every outcome."""
+    assert record.as_of and record.outcome
+    tests = {each.wave: each for each in earlier_lists if each.rule == "test" and each.wave != record.wave}
+    if record.outcome.is_logged:
         known = record.counts["known_outcomes"]
-        tests = [each for each in earlier_lists if each.rule == "test" and each.counts["known_outcomes"] == known]
-        return sum({each.wave: each.targets for each in tests}.values())
-    waves = {wave.wave for wave in record.waves}
-    # A model's list announced a forecast, and teaches far less.
-    return sum(
-        account.contacted - account.contacted_always
+        rows = sum(each.targets for each in tests.values() if each.counts["known_outcomes"] == known)
+        return OpenExperiments(rows=rows, would_overlap=bool(rows))
+    waves, sent = {wave.wave for wave in record.waves}, {each.wave for each in record.sent_lists}
+    # A model's list announced a forecast. It teaches far less, and a standing holdout never closes.
+    started = [
+        (account.first_send, account.contacted - account.contacted_always)
         for account in record.open_accounts
-        if account.status == "open" and account.wave in waves and account.predicted_outcomes is None
-    )
+        if account.status == "open" and account.wave in waves
+        if account.predicted_outcomes is None and not account.standing
+    ]
+    since = record.as_of - MOST_OF_WINDOW * record.outcome.closes_after
+    # The log may lag behind a test that is still live.
+    started += [
+        (each.as_of, each.targets)
+        for wave, each in tests.items()
+        if wave not in sent
+        and each.as_of
+        and each.valid_until
+        and each.as_of > since
+        and each.valid_until > record.as_of
+    ]
+    would_overlap = any(not start or start > since for start, _ in started)
+    return OpenExperiments(rows=sum(rows for _, rows in started), would_overlap=would_overlap)

@@ -59,7 +59,7 @@ def test_a_held_run_proposes_within_its_limits_and_has_no_list(held):
     assert proposal.worst_loss == -proposal.expected_gain.low > 0
     assert approval_question(record) == "test is held: send an experiment to 400 people, for 200.00?"
     for said in (of_run(held), (held.dir / "report.html").read_text()):
-        assert all(words in said for words in ("Proposed experiment", "It costs 200.00", "likely worst loss"))
+        assert all(words in said for words in ("Proposed experiment", "This list costs 200.00", "likely worst loss"))
     assert f"liftline approve <campaign file> {record.run_id}" in of_run(held)
 
 
@@ -79,7 +79,30 @@ def test_approval_sends_the_draw_less_those_who_have_since_opted_out_or_were_for
     assert set(targets(held.out / "latest")["person_id"]) == set(others)
     drawn = pd.read_parquet(assignments_of(held.out, record.ledger_entry))
     assert "00001" not in set(drawn["person_id"]) and set(drawn["probability_mail"]) == {400 / 1499}
+    assert (record.spend, record.counts["withdrawn"]) == (199, 2)
+    assert all(words in of_run(held) for words in ("'mail' to 398", "costs 199.00", "2 people were", "Controls: 1,099"))
     assert explain(held.home / "campaign.yml", others[0]).reason == "tested"
+
+
+@pytest.mark.parametrize(
+    ("today", "refusal"),
+    [
+        ({"budget": 50}, "200 of policy.budget, which is now 50"),
+        ({"max_per_arm": {"Mail": 0}}, "400 of policy.max_per_arm.Mail"),
+        ({"audience": "age > 30"}, "outside today's"),
+    ],
+)
+def test_approval_keeps_to_todays_limits(held, today, refusal):
+    table_campaign(held.home, policy=POLICY | today)
+    with pytest.raises(InputError, match=refusal):
+        approve(held, "ann")
+    assert has_no_list(held)
+
+
+def test_a_damaged_draw_is_refused(held):
+    (held.dir / "proposal.parquet").write_bytes((held.dir / "proposal.parquet").read_bytes()[:999])
+    with pytest.raises(InputError, match="damaged or was edited"):
+        approve(held, "ann")
 
 
 @pytest.mark.parametrize("ending", ["expired", "declined"])
@@ -153,15 +176,15 @@ def test_an_unattended_experiment_is_aimed_and_learnt_from_with_its_true_chances
 
 @pytest.mark.slow
 def test_no_second_experiment_goes_out_while_the_first_waits_for_its_outcomes(tmp_path):
-    world = World(tmp_path, size=40_000, pilot=300, seed=2, policy={"test_if_held": 20_000, "budget": 30_000})
-    settings = json.loads((tmp_path / "campaign.yml").read_text())
-    world.configure(outcome=settings["outcome"] | {"window_days": 13})
-    world.live(1, [])
-    assert world.run(2).record.proposal.lists_needed == 1
-    world.log(world.published(2)[["id", "arm"]], 2)
-    world.live(2, world.published(2)["id"])
-    record = world.run(3).record
-    assert (record.status, record.why_no_proposal) == ("held", "outcomes_pending")
+    world = World(tmp_path, size=4000, pilot=300, seed=2, policy={"test_if_held": 500})
+    assert world.run(1).record.proposal.lists_needed > 1
+    listed = world.published(1)
+    world.live(1, listed["id"])
+    for is_logged in (False, True):
+        if is_logged:
+            world.log(listed[["id", "arm"]], 1)
+        record = run_campaign(tmp_path / "campaign.yml", "2026-01-14").record
+        assert (record.status, record.why_no_proposal) == ("held", "outcomes_pending")
 
 
 @pytest.mark.slow
