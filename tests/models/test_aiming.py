@@ -10,7 +10,7 @@ from liftline.models.core.trial import Trial
 from liftline.models.evaluation.change import find_collapse
 from liftline.models.metrics.accounts import incremental_outcomes, stratum_sums
 from liftline.models.metrics.effects import average_effects
-from liftline.models.targeting.aiming import FLOOR_OF_LIST, FLOOR_OF_TEST, HIGHEST_IN_TEST
+from liftline.models.targeting.aiming import FLOOR_OF_LIST, FLOOR_OF_TEST, HIGHEST_IN_TEST, TEMPERATURE
 from liftline.models.targeting.apportioning import Units
 from liftline.models.targeting.list_design import design_test
 from liftline.models.targeting.no_contact import AgainstNoContact
@@ -42,7 +42,7 @@ def test_exploration_gathers_at_the_boundary_and_leaves_everybody_a_chance():
 
 
 def test_a_test_is_aimed_only_as_far_as_the_model_is_sure():
-    (_, sure), (_, unsure) = designed("test", 0.005), designed("test", 1)
+    (_, sure), (_, unsure) = designed("test", 0.005), designed("test", 1 / TEMPERATURE)
     assert (sure.sum(), unsure.sum()) == pytest.approx((4000, 4000)) and np.ptp(unsure) < 0.02
     assert sure.min() >= FLOOR_OF_TEST * 0.2 and sure.max() == pytest.approx(HIGHEST_IN_TEST, abs=0.01)
 
