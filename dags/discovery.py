@@ -1,6 +1,5 @@
 """Finds the campaign files in a folder, and gives each a DAG. Those of a programme share its DAG."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -28,7 +27,7 @@ def campaign_dags(folder: Path | str, command: Sequence[Path | str] | Path | str
     folder = Path(folder).absolute()
     if not folder.is_dir():
         raise NotADirectoryError(f"{folder} is not a folder. Name the folder that holds the campaign files.")
-    program = list(map(os.fspath, [command] if isinstance(command, Path | str) else command or []))
+    program = list(map(str, [command] if isinstance(command, Path | str) else command or []))
     outlines, members, problems = _read_folder(folder)
     dags, uses = [], Counter(outline.name for outline in outlines.values())
     for path, outline in outlines.items():

@@ -74,8 +74,9 @@ class Snowflake(Warehouse):
         given, extra = self.credentials, extras_of(self.credentials, "extra__snowflake__")
         if "account" not in extra:
             raise self.unusable("has no account. Add the extra 'account', such as myorg-myaccount.")
-        options = {key: extra[key] for key in PASSED_ON if key in extra} | {"user": given.login, "schema": given.schema}
-        options |= {"account": _account(extra)} | self._authentication(extra)
+        options: dict[str, Any] = {key: extra[key] for key in PASSED_ON if key in extra}
+        options |= {"user": given.login, "schema": given.schema, "account": _account(extra)}
+        options |= self._authentication(extra)
         try:
             options |= {key: int(options[key]) for key in ("port", "proxy_port") if key in options}
             session = extra.get("session_parameters", {})
