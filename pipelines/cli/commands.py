@@ -20,7 +20,7 @@ from liftline.pipelines.errors import EXIT_HELD, InputError
 from liftline.pipelines.features.dbt import start_dbt
 from liftline.pipelines.runner import STEPS, run_steps, start_run
 from liftline.pipelines.store.folder import campaign_folder
-from liftline.pipelines.store.history import campaign_folders, former_folders, list_runs, live_record
+from liftline.pipelines.store.history import campaign_folders, folders_beside, list_runs, live_record
 from liftline.pipelines.store.places import home_of
 from liftline.pipelines.store.run import Run
 
@@ -195,11 +195,17 @@ def forget(arguments: argparse.Namespace) -> int:
     homes: dict[Path, Path] = {}
     for file, campaign in zip(files, map(load_campaign, files), strict=True):
         out, home = campaign_folder(file, campaign), home_of(file)
-        homes |= dict.fromkeys([out, *former_folders(out, home, campaign)], home)
-    errors = []
+        # Their later lists could not take a forgotten person out of the CRM, so the neighbours must act now too.
+        homes |= dict.fromkeys([folder for folder in folders_beside(out) if folder not in homes], home) | {out: home}
+    errors, damage = [], []
     for out, home in (homes or dict.fromkeys(campaign_folders(Path()), Path.cwd())).items():
         print(summary.of_erasure(out.name, erasure := forget(out, ids, home)))
         errors += erasure.table_errors
+        damage += erasure.damage
+    if damage:
+        raise InputError(
+            " ".join(["They may still be in what is damaged.", *damage, *errors, "Then repeat this command."])
+        )
     if errors:
         raise OSError(" ".join(["They may still be in a table, so repeat this command.", *errors]))
     return 0

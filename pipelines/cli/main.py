@@ -154,7 +154,7 @@ def _parser() -> argparse.ArgumentParser:
     forget.add_argument("ids", nargs="*", metavar="ID", help="people's ids; put -- before one that starts with -")
     forget.add_argument("--file", help="a CSV or Parquet file of ids")
     forget.add_argument("--id", metavar="COLUMN", help="the file's column of ids")
-    forget.add_argument("--campaign", type=Path, action="append", help="a campaign file (default: all in this folder)")
+    forget.add_argument("--campaign", type=Path, action="append", help="a campaign file, for all that share its out")
     forget.set_defaults(command=do.forget)
 
     move = commands.add_parser("move", help="bring a campaign's history to where its `out` now says")

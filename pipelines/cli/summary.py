@@ -10,6 +10,7 @@ from liftline.pipelines.report.accounts import Statement, accounts_table, money_
 from liftline.pipelines.report.decision import other_doubts
 from liftline.pipelines.report.findings import comparison_table, effect_lines, findings, withdrawals
 from liftline.pipelines.store.access import address_of
+from liftline.pipelines.store.history import live_record
 from liftline.pipelines.store.record import RunRecord
 from liftline.pipelines.store.run import Run
 
@@ -24,10 +25,14 @@ def of_run(run: Run) -> str:
     # The reason for a rejected run goes to stderr.
     has_stopped = record.status in ("rejected", "failed")
     lines = other_doubts(record) + withdrawals(record) if has_stopped else findings(record)
+    live = live_record(run.out) if record.status == "published" else None
+    is_replaced = live and live.run_id != record.run_id
     if record.targets:
-        folder = run.out / "latest" if record.status == "published" else run.dir
+        folder = run.out / "latest" if live and not is_replaced else run.dir
         lines.append(f"List: {address_of(folder / 'targets.csv')}")
-    if record.table and not record.table_error:
+    if live and is_replaced:
+        lines.append(f"Do not send it: the list of run {live.run_id} has already replaced it.")
+    elif record.table and not record.table_error:
         lines.append(f"Table: {record.table.table}")
     return "\n".join([*lines, *how_to_approve(record, "<campaign file>"), f"Report: {run.address}/report.html\n"])
 
@@ -48,6 +53,8 @@ def of_erasure(campaign: str, erasure: Erasure) -> str:
         lines.append(f"Take {listing(sorted(erasure.in_the_crm), MOST_NAMED)} off the latest list in your CRM too.")
     if erasure.removals:
         lines.append(f"Everybody to take off is in {erasure.removals}. Import those files, and then delete them.")
+    if erasure.damaged_lists:
+        lines.append(f"Deleted the files of earlier lists that were too damaged to rewrite: {erasure.damaged_lists:,}.")
     if erasure.models:
         lines.append("Nearest-neighbour models hold people's rows, and were deleted. The next run fits a new one.")
     return "\n".join(lines)

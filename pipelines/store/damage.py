@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from liftline.pipelines.errors import InputError
-from liftline.pipelines.store.access import fetch
+from liftline.pipelines.store.access import address_of, fetch
 
 
 class DamagedFile(InputError):
@@ -20,7 +20,10 @@ def reading_stored(path: Path, otherwise: str) -> Iterator[None]:
         yield
     # Arrow's, JSON's and pydantic's complaints are all ValueErrors.
     except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
-        raise DamagedFile(f"{path} is damaged or missing. Restore it from a backup, or {otherwise}.") from error
+        address = address_of(path)
+        on_s3 = "" if address == str(path) else " To change stored files, `liftline move` them to a folder and back."
+        problem = f"{address} is damaged or missing. Restore it from a backup, or {otherwise}.{on_s3}"
+        raise DamagedFile(problem) from error
 
 
 def check_parquet(path: Path, otherwise: str) -> None:

@@ -52,6 +52,11 @@ def campaign_folders(home: Path) -> list[Path]:
     return sorted(folders)
 
 
+def folders_beside(out: Path) -> list[Path]:
+    """Of the campaigns that share its `out`."""
+    return [folder for folder in map(open_folder, folders_in(out.parent)) if (folder / "runs").exists()]
+
+
 def former_folders(out: Path, home: Path, campaign: Campaign) -> list[Path]:
     """The campaign's folders under earlier names, the last used last. No campaign file names them now.
 

@@ -1,7 +1,8 @@
 """`liftline forget`: takes people out of everything under a campaign's out/<name>/. It is safe to repeat."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from liftline.pipelines.publishing.latest import amend_latest, locked_latest
 from liftline.pipelines.publishing.table.syncing import sync_tables
 from liftline.pipelines.report import write_report
 from liftline.pipelines.store.access import fetch, tidy
+from liftline.pipelines.store.damage import DamagedFile, reading_stored
 from liftline.pipelines.store.folder import LIST_FILES, PROPOSAL, RunFolder, new_run_id, run_lock
 from liftline.pipelines.store.forgotten import remember_as_forgotten
 from liftline.pipelines.store.ledger import ledger_folder
@@ -39,6 +41,10 @@ class Erasure:
     models: int = 0
     table_errors: list[str] = field(default_factory=list)
     """With any, a table may still hold them."""
+    damaged_lists: int = 0
+    """Those that could not be read, and were deleted."""
+    damage: list[str] = field(default_factory=list)
+    """What could not be read and is still needed, each with its way on."""
 
 
 def forget(out: Path, ids: Iterable[str], home: Path | None = None) -> Erasure:
@@ -51,7 +57,7 @@ def forget(out: Path, ids: Iterable[str], home: Path | None = None) -> Erasure:
     # The live list does not wait for a run that is going on, and is looked at again because that run may replace it.
     _from_lists(erasure, out)
     for folder in sorted(out.glob("runs/[!.]*")):
-        with run_lock(folder):
+        with run_lock(folder), _past_damage(erasure):
             _from_run(erasure, fetch(folder, without=("warehouse/*", "data_docs/*")))
     _from_lists(erasure, out)
     _from_state(erasure, out)
@@ -61,15 +67,26 @@ def forget(out: Path, ids: Iterable[str], home: Path | None = None) -> Erasure:
     return erasure
 
 
+@contextmanager
+def _past_damage(erasure: Erasure) -> Iterator[None]:
+    """One file that cannot be read must not keep a person in all the others."""
+    try:
+        yield
+    except DamagedFile as error:
+        erasure.damage = list(dict.fromkeys([*erasure.damage, str(error)]))
+
+
 def _from_lists(erasure: Erasure, out: Path) -> None:
     with locked_latest(out) as live:
         fetch(out / "lists")
         if live:
-            _hand_over_removals(erasure, out)
-            if _is_in_list(erasure, out / "latest"):
-                amend_latest(out, partial(erase, erasure.ids))
+            with _past_damage(erasure):
+                _hand_over_removals(erasure, out)
+                if _is_in_list(erasure, out / "latest"):
+                    amend_latest(out, partial(erase, erasure.ids))
         for folder in list(out.glob("lists/*")):
-            _from_folder(erasure, folder)
+            with _past_damage(erasure):
+                _from_folder(erasure, folder, is_live=folder.resolve() == (out / "latest").resolve())
     try:
         erasure.table_errors = sync_tables(out, erasure.home, verify=True)
     except (LiftlineError, OSError) as error:
@@ -116,20 +133,34 @@ def _from_proposal(erasure: Erasure, folder: Path) -> None:
         write_text(folder / "run.json", record.to_json())
 
 
-def _from_folder(erasure: Erasure, folder: Path) -> None:
-    """A run's or a list's."""
+def _from_folder(erasure: Erasure, folder: Path, is_live: bool = False) -> None:
+    """A run's or a list's. The files of the live list change only through `amend_latest`."""
     finish_amending(folder)
     for each in (folder, folder / "details"):
         remove_partial(each)
     if not (folder / "manifest.json").exists() or not read_record(folder).targets_sha256:
         # What a run wrote before it broke off is no list.
-        for path in [*(folder / name for name in LIST_FILES), *folder.glob("details/*.parquet")]:
-            remove(path)
-    elif _is_in_list(erasure, folder):
-        amend_in_place(folder, partial(erase, erasure.ids))
-        erasure.files += 1
+        _remove_list(folder)
+    elif not is_live:
+        _from_list_files(erasure, folder)
     _from_parquet(erasure, folder.glob("*.parquet"))
     _from_record(erasure, folder)
+
+
+def _from_list_files(erasure: Erasure, folder: Path) -> None:
+    try:
+        if _is_in_list(erasure, folder):
+            amend_in_place(folder, partial(erase, erasure.ids))
+            erasure.files += 1
+    except DamagedFile:
+        # Nobody sends these, and the ledger still has who was on the list.
+        _remove_list(folder)
+        erasure.damaged_lists += 1
+
+
+def _remove_list(folder: Path) -> None:
+    for path in [*(folder / name for name in LIST_FILES), *folder.glob("details/*.parquet")]:
+        remove(path)
 
 
 def _from_record(erasure: Erasure, folder: Path) -> None:
@@ -171,9 +202,10 @@ def _from_state(erasure: Erasure, out: Path) -> None:
 
 def _from_parquet(erasure: Erasure, paths: Iterable[Path]) -> None:
     for path in list(paths):
-        if _is_in(erasure, path):
-            drop_people(path, erasure.ids)
-            erasure.files += 1
+        with _past_damage(erasure):
+            if _is_in(erasure, path):
+                drop_people(path, erasure.ids)
+                erasure.files += 1
 
 
 def _is_in_list(erasure: Erasure, folder: Path) -> bool:
@@ -184,7 +216,8 @@ def _is_in_list(erasure: Erasure, folder: Path) -> bool:
 
 
 def _is_in(erasure: Erasure, path: Path) -> bool:
-    found = people_in(path, erasure.ids)
+    with reading_stored(path, "delete it"):
+        found = people_in(path, erasure.ids)
     erasure.found |= found
     return bool(found)
 

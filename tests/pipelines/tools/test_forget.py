@@ -7,6 +7,7 @@ from hashlib import sha256
 import pandas as pd
 import pytest
 
+from liftline.pipelines.cli import summary
 from liftline.pipelines.cli.main import main
 from liftline.pipelines.core.wording import listing
 from liftline.pipelines.errors import InputError
@@ -54,6 +55,25 @@ def test_a_person_leaves_every_file_and_stays_off_later_lists(tmp_path, monkeypa
     assert set(targets(rollback(campaign).dir)["person_id"]) == on_first - set(ids)
     assert run_campaign(campaign, "2026-03-15").record.counts["forgotten"] == 2
     assert not files_that_mention(out, *traces)
+
+
+def test_a_neighbour_is_erased_from_too_and_a_damaged_list_stops_nothing_else(tmp_path, capsys):
+    table = make_table(2500).assign(id=lambda table: "id-" + table["id"])
+    run = run_campaign(campaign := table_campaign(tmp_path, table), "2026-03-01")
+    who, neighbour = targets(run.dir)["person_id"][0], run.out.with_name("neighbour")
+    shutil.copytree(run.out, neighbour, symlinks=True)
+    for folder in (run.out / "latest", neighbour / "runs" / run.dir.name):
+        (folder / "targets.csv").write_text(f'person_id,arm\n"{who}')
+
+    assert main(["forget", str(campaign), who]) == 2
+    assert "latest/targets.csv is damaged" in capsys.readouterr().err
+    assert not files_that_mention(neighbour, who) and who not in ids_in(neighbour / "latest")
+    assert not files_that_mention(run.out / "state", who) | files_that_mention(run.dir, who)
+
+    run_campaign(campaign, "2026-03-08")
+    assert main(["forget", str(campaign), who]) == 0
+    assert not files_that_mention(run.out.parent, who)
+    assert "Do not send it" in summary.of_run(run) and f"List: {run.dir}" in summary.of_run(run)
 
 
 def test_a_model_made_of_peoples_rows_is_deleted(tmp_path):
