@@ -121,3 +121,12 @@ def test_any_experiment_gives_outcomes_in_range(size, rate, scale, seed):
     predicted = OneModel().fit(features, np.arange(size) % 3, outcome).predict_outcomes(3 * features)
     assert np.isfinite(predicted).all()
     assert scale or (0 <= predicted.min() <= predicted.max() <= 1)
+
+
+def test_a_score_does_not_depend_on_who_else_is_in_the_batch():
+    random = np.random.default_rng(0)
+    features, arm = random.normal(size=(3000, 40)).astype(np.float32), random.integers(2, size=3000)
+    outcome = 1.0 * (random.random(3000) < 0.3 + 0.2 * arm * np.tanh(features[:, :9].sum(axis=1)))
+    model = OneModel().fit(features, arm, outcome)
+    in_batches = np.concatenate([model.predict(batch) for batch in np.array_split(features, 131)])
+    assert (in_batches == model.predict(features)).all()

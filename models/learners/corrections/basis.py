@@ -47,7 +47,9 @@ class Basis:
         """Functions by rows. `baseline` is on the margin's scale."""
         curves = _on_bins(self.curves, bins[self.feature])
         standard = ((baseline - self.baseline_mean) / self.baseline_spread).clip(-3, 3)
-        fourier = np.cos(self.frequencies @ curves[: self.frequencies.shape[1]] + self.phases[:, None])
+        # In single precision, a product's rounding would depend on the row's place in its batch.
+        angles = np.matmul(self.frequencies, curves[: self.frequencies.shape[1]], dtype=float).astype(np.float32)
+        fourier = np.cos(angles + self.phases[:, None])
         return np.vstack([curves, standard, standard**2, fourier], dtype=np.float32)
 
 
