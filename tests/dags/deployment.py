@@ -43,7 +43,7 @@ def install(project, extras, folder, python, *options):
     """The project's wheel, built from its sdist, in a new environment."""
     uv("build", "--out-dir", folder / "dist", project)
     (wheel,) = folder.glob("dist/*.whl")
-    uv("venv", "--python", python, folder / "venv")
+    uv("venv", "--no-python-downloads", "--python", python, folder / "venv")
     uv("pip", "install", "--python", folder / "venv/bin/python", f"{wheel}{extras}", *options)
     return folder / "venv"
 
