@@ -119,6 +119,7 @@ def test_a_sequence_is_the_events_before_the_exposure_newest_first(logs, pairs, 
     assert "recent_4_days" not in training(run)
 
 
+@pytest.mark.long
 def test_the_lstm_finds_an_effect_that_only_the_order_of_events_shows(tmp_path):
     log, people = simulate(30_000, seed=3, exposed=END - 8 * DAY)
     random = np.random.default_rng(0)

@@ -51,6 +51,7 @@ def liftline(*arguments):
     return subprocess.Popen([BIN / "liftline", *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
+@pytest.mark.long
 def test_kill_9_in_every_step_and_at_every_write_of_publish(tmp_path):
     campaign = logs_campaign(tmp_path)
     out = run_campaign(campaign, "2026-03-17").out
